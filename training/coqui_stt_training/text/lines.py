@@ -1,4 +1,4 @@
-"""Reading a text file line by line, whatever editor or system saved it."""
+"""Reading a text file: UTF-8, or UTF-16 with a byte order mark, plain or gzipped."""
 
 import codecs
 import gzip
@@ -9,27 +9,34 @@ import re
 import sys
 import zlib
 from collections.abc import Generator
-from contextlib import ExitStack
+from contextlib import closing
 from pathlib import Path
+
+import webencodings
 
 from coqui_stt_training.base.errors import DataError
 
 MAX_LINE_CHARACTERS = 1_000_000
 BOM = "\ufeff"
 
-_SNIFFED_BYTES = 4096
-_GZIP_MAGIC = b"\x1f\x8b"
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-_NOT_TEXT = (
-    (re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0"), "a spreadsheet, a document or a zip archive"),
-    (re.compile(rb"RIFF....WAVE|fLaC[\0\x80]|OggS\0|ID3[\2-\4]", re.DOTALL), "audio"),
-    (re.compile(rb"\xfd7zXZ|BZh.1AY|\x28\xb5\x2f\xfd"), "compressed, and not with gzip"),
+_CHUNK_BYTES = 1 << 16
+_SAVE_AS_CSV = "Save it as 'CSV UTF-8'."
+_OTHER_KINDS = (
+    (rb"PAR1\x15", "a Parquet file", "Convert it: pandas.read_parquet(FILE).to_csv(NEW)."),
+    (rb"ARROW1\0|\xff{4}", "an Arrow file", "Export its table as CSV."),
+    (rb"SQLite format 3\0", "an SQLite database", "Export its table as CSV."),
+    (rb"PK\x03\x04.*(\0xl/|opendocument\.spreadsheet)", "an Excel or Calc workbook", _SAVE_AS_CSV),
+    (rb"PK\x03\x04.*(\0word/|opendocument)|%PDF-|\{\\rtf", "a document", "Save it as plain text."),
+    (rb"\xd0\xcf\x11\xe0", "an Excel spreadsheet or a Word document", _SAVE_AS_CSV),
+    (rb"PK\x03\x04", "a zip archive", "Unpack it."),
+    (rb".{257}ustar( {2})?\0", "a tar archive", "Unpack it. A WebDataset's name ends in .tar."),
+    (rb"\xfd7zXZ|BZh.1AY|\x28\xb5\x2f\xfd|7z\xbc|Rar!\x1a", "compressed", "Unpack it."),
+    (
+        rb"RIFF.{4}WAVE|fLaC[\0\x80]|OggS\0|ID3[\2-\4]|\xff[\xe3\xf3\xfb]|\0.{3}ftyp|NIST_1A\n"
+        rb"|FORM.{4}AIF|\x1aE\xdf\xa3",
+        "audio or video",
+        "Check the path.",
+    ),
 )
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NAMES_ARE_ASCII = sys.getfilesystemencoding() == "ascii"
@@ -38,50 +45,40 @@ _NAMES_ARE_ASCII = sys.getfilesystemencoding() == "ascii"
 def read_lines(
     path: str | Path, *, max_characters: int = MAX_LINE_CHARACTERS, keep_bom: bool = False
 ) -> Generator[str, None, None]:
-    """Yield each line without its end, which may be LF, CRLF or CR.
-
-    The file may be UTF-8, UTF-16 or UTF-32, plain or gzipped. Anything else is a DataError that
-    names the line: a guess at a legacy encoding would be a silent misread when it is wrong.
-    """
+    """Yield each line without its end, which may be LF, CRLF or CR. Raises DataError."""
     name = readable_path(path)
-    number = 0
-    try:
-        with ExitStack() as stack:
-            file = _open_text(path, stack)
-            while line := file.readline(max_characters + 1):
-                number += 1
-                line = line.removesuffix("\n")
-                if len(line) > max_characters:
+    with closing(_decoded_lines(path, max_characters, keep_bom)) as lines:
+        for number, line in enumerate(lines, 1):
+            if number == 1 and "\0" in line:
+                raise DataError(
+                    f"{name}: this is not a text file in UTF-8, or in UTF-16 with a byte order "
+                    "mark: it holds NUL bytes. Check the path, or save the file as UTF-8."
+                )
+            if len(line) > max_characters:
+                raise DataError(
+                    f"{name}:{number}: the line is longer than the limit of {max_characters:,} "
+                    "characters. Check that this is the right file, with one entry on each line."
+                )
+            if not line.isascii():
+                if found := _SURROGATE.search(line):
                     raise DataError(
-                        f"{name}:{number}: the line is longer than the limit of "
-                        f"{max_characters:,} characters. Check that this is the right file, "
-                        "with one entry on each line."
+                        f"{name}:{number}: byte 0x{ord(found[0]) & 0xFF:02X} is not UTF-8, after "
+                        f"{line[: found.start()][-20:]!r}. Save the file as UTF-8, or convert it "
+                        "from its encoding, such as Windows-1252: iconv -f ENCODING -t UTF-8"
                     )
-                if not line.isascii():
-                    if found := _SURROGATE.search(line):
-                        raise DataError(f"{name}:{number}: {_explain_encoding(line, found)}")
-                    # Files joined with `cat` have a mark wherever one of them began.
-                    line = line if keep_bom else line.lstrip(BOM)
-                yield line
-    except UnicodeError:
-        raise DataError(
-            f"{name}: the UTF-16 or UTF-32 text is damaged after line {number}. "
-            "Save the file again as UTF-8."
-        ) from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise DataError(
-            f"{name}: the gzip data is damaged after line {number} ({error}). Copy it again."
-        ) from None
-    except OSError as error:
-        raise DataError(
-            f"{name}: cannot be read ({error.strerror or error}). Check the path and its rights."
-        ) from None
+                # Files joined with `cat` have a mark wherever one of them began.
+                line = line if keep_bom else line.lstrip(BOM)
+            yield line
+
+
+def read_text(path: str | Path) -> str:
+    """The whole file, with LF between its lines. Raises DataError."""
+    return "\n".join(read_lines(path, max_characters=sys.maxsize))
 
 
 def read_json(path: str | Path) -> object:
-    """One JSON document, in any encoding that `read_lines` takes."""
     try:
-        return json.loads("\n".join(read_lines(path, max_characters=sys.maxsize - 1)))
+        return json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise DataError(f"{readable_path(path)} is not JSON: {error}. Mend the file.") from None
 
@@ -106,40 +103,32 @@ def system_path(path: str | Path) -> str:
     return name
 
 
-def _open_text(path: str | Path, stack: ExitStack) -> io.TextIOWrapper:
-    file: io.BufferedReader | gzip.GzipFile
-    file = stack.enter_context(Path(system_path(path)).open("rb"))  # noqa: SIM115
-    if file.peek(2).startswith(_GZIP_MAGIC):
-        file = stack.enter_context(gzip.GzipFile(fileobj=file))
-    head = file.peek(_SNIFFED_BYTES)[:_SNIFFED_BYTES]
-    for signature, description in _NOT_TEXT:
-        if signature.match(head):
-            raise DataError(
-                f"{readable_path(path)}: this is not a text file; it is {description}. "
-                "Give a plain text file (from a spreadsheet, save as 'CSV UTF-8')."
-            )
-    encoding = _detect_encoding(head)
-    errors = "surrogateescape" if encoding == "utf-8" else "strict"
-    return stack.enter_context(io.TextIOWrapper(file, encoding, errors))
-
-
-def _detect_encoding(head: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero half of its spaces, digits and line ends.
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    first_line_has_zeros = 0 in head.partition(b"\n")[0]
-    if first_line_has_zeros and max(even, odd) > max(1, len(head) // 25, 4 * min(even, odd)):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8"
-
-
-def _explain_encoding(line: str, found: re.Match[str]) -> str:
-    excerpt = line[max(0, found.start() - 15) : found.end() + 15]
-    as_western = excerpt.encode("utf-8", "surrogateescape").decode("cp1252", "replace")
-    return (
-        f"byte 0x{ord(found.group()) & 0xFF:02X} is not UTF-8, so the file is probably in a "
-        f"legacy encoding such as Windows-1252, which would read {as_western!r}. Save it as "
-        "UTF-8, or convert it: iconv -f ENCODING -t UTF-8"
-    )
+def _decoded_lines(path: str | Path, limit: int, keep_bom: bool) -> Generator[str, None, None]:
+    """Bytes that are not UTF-8 come as surrogates. A line past `limit` is cut, and is the last."""
+    name = readable_path(path)
+    to_text = webencodings.IncrementalDecoder("utf-8", "surrogateescape")
+    decoder = io.IncrementalNewlineDecoder(to_text, translate=True)
+    try:
+        with Path(system_path(path)).open("rb") as plain:
+            file = gzip.GzipFile(fileobj=plain) if plain.peek(2)[:2] == b"\x1f\x8b" else plain
+            chunk = file.read(_CHUNK_BYTES)
+            for signature, kind, remedy in _OTHER_KINDS:
+                if re.match(signature, chunk, re.DOTALL):
+                    raise DataError(f"{name}: this is not a text file; it is {kind}. {remedy}")
+            rest = BOM if keep_bom and chunk.startswith(codecs.BOM_UTF8) else ""
+            while chunk and len(rest) <= limit:
+                # Reads grow with an unfinished line, or joining its parts takes quadratic time.
+                following = file.read(max(_CHUNK_BYTES, len(rest)))
+                *lines, rest = (rest + decoder.decode(chunk, not following)).split("\n")
+                yield from lines
+                chunk = following
+            if rest:
+                yield rest
+    except UnicodeError:
+        raise DataError(f"{name}: the UTF-16 text is damaged. Save it again as UTF-8.") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise DataError(f"{name}: the gzip data is damaged ({error}). Copy it again.") from None
+    except OSError as error:
+        raise DataError(
+            f"{name}: cannot be read ({error.strerror or error}). Check the path and its rights."
+        ) from None

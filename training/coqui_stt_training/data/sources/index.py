@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import webencodings
+
 from coqui_stt_training.base import log
 from coqui_stt_training.base.files import write_atomically
 from coqui_stt_training.data.disk_cache import remove_unused, user_cache
@@ -36,9 +38,8 @@ class Entry(NamedTuple):
         if len(content) > MAX_TRANSCRIPT_BYTES:
             fault = f"the transcript is over the limit of {MAX_TRANSCRIPT_BYTES:,} bytes. Mend it."
             return self._replace(fault=fault)
-        is_wide = content[:2] in (b"\xff\xfe", b"\xfe\xff")
         try:
-            return self._replace(text=content.decode("utf-16" if is_wide else "utf-8-sig"))
+            return self._replace(text=webencodings.decode(content, "utf-8", "strict")[0])
         except UnicodeDecodeError:
             return self._replace(
                 fault="the transcript is not UTF-8. Convert it, and pack it again."
