@@ -38,8 +38,8 @@ def join_clips(samples, minutes, path):
             seconds += len(parts[-1][2]) / RATE
     clips = []
     with soundfile.SoundFile(path, "w", RATE, 1, "PCM_16") as file:
-        for place in generator.permutation(len(parts)):
-            sample, gap, audio = parts[place]
+        for index in generator.permutation(len(parts)):
+            sample, gap, audio = parts[index]
             start = (file.frames + len(gap)) / RATE
             file.write(np.concatenate([gap, audio]).clip(-1, 1))
             clips.append((sample, start, file.frames / RATE))
@@ -60,7 +60,7 @@ def by_manifest(title, outcomes):
         print(f"{label}: {np.mean(hits):.1%} ({sum(hits)} of {len(hits)})")
 
 
-def word_placement(model, clips, folder, flawed):
+def word_accuracy(model, clips, folder, flawed):
     """A flawed text lacks the first 10 clips and every 20th, and has as many lines never spoken."""
     lines = []
     for number, (sample, start, end) in enumerate(clips):
@@ -106,9 +106,11 @@ def swapped_transcripts(model, samples, folder):
 def transcription(model, clips, folder):
     flags = ["--src", folder / "joined.wav", "--output_format", "txt", "--beam_width", 1]
     quietly(transcribe, *model, *flags)
-    heard = (folder / "joined.txt").read_text("utf-8")
-    said = " ".join(sample.transcript for sample, _, _ in clips)
-    print(f"Greedy WER of transcribe on the whole: {SampleResult.of('', said, heard).wer:.1%}")
+    hypothesis = (folder / "joined.txt").read_text("utf-8")
+    reference = " ".join(sample.transcript for sample, _, _ in clips)
+    print(
+        f"Greedy WER of transcribe on the whole: {SampleResult.of('', reference, hypothesis).wer:.1%}"
+    )
 
 
 def memory(model, folder, lengths):
@@ -149,7 +151,7 @@ def main(argv=None):
             elif check == "memory":
                 memory(model, folder, flags.memory_minutes)
             else:
-                word_placement(model, clips, folder, flawed=check == "flawed")
+                word_accuracy(model, clips, folder, flawed=check == "flawed")
 
 
 if __name__ == "__main__":

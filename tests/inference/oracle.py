@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from coqui_stt_training.inference.alignment.frames import Frames
-from coqui_stt_training.inference.hearing import Heard
+from coqui_stt_training.inference.hearing import SegmentOutput
 from coqui_stt_training.inference.segments import Segment
 from coqui_stt_training.text.alphabet import Alphabet
 
@@ -32,4 +32,4 @@ def frames_of(probabilities, alphabet=LETTERS, spill=None):
     """Frames of 20 ms, all equally loud."""
     spec = SimpleNamespace(alphabet=alphabet, frame_seconds=0.02, sample_rate=100)
     segment = Segment(0.0, len(probabilities) / 50, np.zeros(2 * len(probabilities), np.float32))
-    return Frames.of([Heard(segment, probabilities)], spec, spill)
+    return Frames.of([SegmentOutput(segment, probabilities)], spec, spill)

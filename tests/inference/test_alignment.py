@@ -20,9 +20,9 @@ from tests.inference.oracle import LETTERS, frames_of, spoken
 
 def aligned(lines, frames, alphabet=LETTERS):
     script = Script.from_lines(lines, Speller(alphabet))
-    placement = anchors.place(frames, script.loose_target())
-    words = time_words(script, frames, placement, alphabet, 0.1)
-    return Alignment("a b.wav", 0.0, round(frames.edges[-1], 3), script, words), placement
+    ctc_path = anchors.force_align(frames, script.loose_target())
+    words = time_words(script, frames, ctc_path, alphabet, 0.1)
+    return Alignment("a b.wav", 0.0, round(frames.edges[-1], 3), script, words), ctc_path
 
 
 def spans(intervals):
@@ -42,9 +42,9 @@ def test_viterbi_finds_the_best_of_all_paths(labels, frames, seed):
         for path in itertools.product(range(3), repeat=frames)
         if [label for label, _ in itertools.groupby(path) if label != 2] == labels
     ]
-    placement = viterbi(logs, Target.exactly(labels))
-    assert (placement.stops > placement.starts).tolist() == [bool(scores)] * len(labels)
-    assert placement.scores.sum() == pytest.approx(max(scores, default=0), abs=1e-4)
+    ctc_path = viterbi(logs, Target.exactly(labels))
+    assert (ctc_path.stops > ctc_path.starts).tolist() == [bool(scores)] * len(labels)
+    assert ctc_path.scores.sum() == pytest.approx(max(scores, default=0), abs=1e-4)
 
 
 def test_words_characters_and_pauses_as_praatio_reads_them(tmp_path):
@@ -113,18 +113,18 @@ def test_memory_is_far_below_frames_times_labels(monkeypatch):
     labels = LETTERS.encode(text := " ".join(random_words(1000)))
     frames = frames_of(spoken(text))
     tracemalloc.start()
-    placement = anchors.place(frames, Target.exactly(labels))
+    ctc_path = anchors.force_align(frames, Target.exactly(labels))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert placement.starts.tolist() == list(range(0, 2 * len(labels), 2))
+    assert ctc_path.starts.tolist() == list(range(0, 2 * len(labels), 2))
     assert peak < len(frames) * len(labels) / 10
 
 
 def test_clips_end_at_pauses_and_doubtful_ones_are_marked():
     frames = frames_of(spoken("_one two _three ten _four five __six seven eight _nine oops_"))
     lines = ["One two. Three 10.", "Four five six seven eight.", "nine zzzz"]
-    alignment, placement = aligned(lines, frames)
-    clips = list(choose_clips(alignment, frames, placement, 1.2, " "))
+    alignment, ctc_path = aligned(lines, frames)
+    clips = list(choose_clips(alignment, frames, ctc_path, 1.2, " "))
     texts = ["one two", "three", "four five", "six seven eight", "nine zzzz"]
     assert [clip.text for clip in clips] == texts
     assert [clip.confidence > 0.2 for clip in clips] == [True, False, True, True, False]

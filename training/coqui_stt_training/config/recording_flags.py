@@ -55,6 +55,6 @@ class AlignConfig(RecordingConfig):
     min_clip_confidence: float = flag(
         0.1, "cut_manifest leaves out clips below this.", least=0, most=1
     )
-    # Speech that is missed costs more here than silence that is heard.
+    # Speech that is missed costs more here than silence that is kept.
     vad_aggressiveness: int = flag(2, "How readily sound counts as silence.", least=0, most=3)
     vad_padding_ms: int = flag(90, "Audio kept on each side of speech.", least=0, most=5000)

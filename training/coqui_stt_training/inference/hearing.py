@@ -19,42 +19,43 @@ if TYPE_CHECKING:
 _SECONDS_WORTH_A_BAR = 300
 
 
-class Heard(NamedTuple):
+class SegmentOutput(NamedTuple):
     segment: Segment
     probabilities: Floats
 
 
-def hear_recording(
+def run_recording(
     acoustic: "AcousticModel", stream: AudioStream, config: RecordingConfig
-) -> Iterator[list[Heard]]:
+) -> Iterator[list[SegmentOutput]]:
     """The speech of a recording, in order and in groups of --batch_size."""
     segments = split_at_pauses(stream, stream.rate, config)
     total = round(stream.claimed_seconds)
     show = config.show_progressbar and total >= _SECONDS_WORTH_A_BAR
-    with Progress("Listening", total, show=show) as progress:
+    with Progress("Recognising", total, show=show) as progress:
         while group := list(itertools.islice(segments, config.batch_size)):
-            yield hear(acoustic, group, config)
+            yield run_segments(acoustic, group, config)
             done = round(stream.seconds_read)
             progress.update(done, f"{done:,} of {total:,} s")
 
 
-def hear(
+def run_segments(
     acoustic: "AcousticModel", segments: Iterable[Segment], config: RecordingConfig
-) -> list[Heard]:
+) -> list[SegmentOutput]:
     """A segment that is too short for the model gets no frames."""
     spec = acoustic.model.spec
     nothing = np.zeros((0, spec.alphabet.size + 1), np.float32)
-    heard = [Heard(segment, nothing) for segment in segments]
-    lengths = {n: len(one.segment.audio) for n, one in enumerate(heard)}
+    outputs = [SegmentOutput(segment, nothing) for segment in segments]
+    lengths = {n: len(one.segment.audio) for n, one in enumerate(outputs)}
     order = sorted((n for n in lengths if spec.output_frames(lengths[n])), key=lengths.__getitem__)
     limit = config.outlier_duration_ms * spec.sample_rate / 1000
-    for is_outlier, places in itertools.groupby(order, lambda n: lengths[n] > limit):
+    for is_outlier, indices in itertools.groupby(order, lambda n: lengths[n] > limit):
         size = config.outlier_batch_size if is_outlier else config.batch_size
-        while batch := list(itertools.islice(places, size)):
-            features = (acoustic.model.front_end(heard[n].segment.audio) for n in batch)
-            outputs = acoustic.probabilities_of_batch(features)
-            for n, probabilities in zip(batch, outputs, strict=True):
+        while batch := list(itertools.islice(indices, size)):
+            features = (acoustic.model.front_end(outputs[n].segment.audio) for n in batch)
+            for n, probabilities in zip(
+                batch, acoustic.probabilities_of_batch(features), strict=True
+            ):
                 if not np.isfinite(probabilities).all():
                     raise SttError("The model's outputs are not finite. Use an earlier checkpoint.")
-                heard[n] = Heard(heard[n].segment, probabilities)
-    return heard
+                outputs[n] = SegmentOutput(outputs[n].segment, probabilities)
+    return outputs

@@ -36,7 +36,7 @@ class OnnxWav2Vec2:
         if scorer_alphabet:
             self.alphabet = Alphabet.from_file(scorer_alphabet)
         shared, self._columns = vocabulary.shared_with(self.alphabet)
-        self._places = [*map(self.alphabet.labels.index, shared.labels), self.alphabet.blank]
+        self._label_indices = [*map(self.alphabet.labels.index, shared.labels), self.alphabet.blank]
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 4
         try:
@@ -72,7 +72,7 @@ class OnnxWav2Vec2:
             ) from error
         weights = np.exp(logits - logits.max(axis=1, keepdims=True))
         probabilities = np.zeros((len(weights), self.alphabet.size + 1), np.float32)
-        probabilities[:, self._places] = weights / weights.sum(axis=1, keepdims=True)
+        probabilities[:, self._label_indices] = weights / weights.sum(axis=1, keepdims=True)
         return probabilities
 
 

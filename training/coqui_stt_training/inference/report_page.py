@@ -38,8 +38,8 @@ def render_report(sets: Sequence[TestedSet], tags: Collection[str], path: Path) 
     parts.append(table("sets", ["Set", *_FIGURES, "#95% interval of WER"], rows))
     for index, tested in enumerate(sets):
         parts.append(f"<h2>{text(tested.analysis.result.name)}</h2>")
-        for place, breakdown in enumerate(tested.breakdowns):
-            parts.append(_breakdown(f"groups-{index}-{place}", breakdown, tags))
+        for position, breakdown in enumerate(tested.breakdowns):
+            parts.append(_breakdown(f"groups-{index}-{position}", breakdown, tags))
         parts.append(_confusions(f"confusions-{index}", tested.analysis.edits))
         parts.append(_clips(f"clips-{index}", tested, tags, path))
     return page("Test report", "\n".join(parts))
@@ -66,13 +66,13 @@ def _breakdown(name: str, breakdown: Breakdown, tags: Collection[str]) -> str:
 def _confusions(name: str, edits: Edits) -> str:
     rows = [
         [
-            cell(said) if said else cell("(inserted)", "faint"),
-            cell(heard) if heard else cell("(deleted)", "faint"),
+            cell(ref) if ref else cell("(inserted)", "faint"),
+            cell(hyp) if hyp else cell("(deleted)", "faint"),
             number(count),
         ]
-        for (said, heard), count in edits.commonest(_CONFUSIONS_SHOWN)
+        for (ref, hyp), count in edits.commonest(_CONFUSIONS_SHOWN)
     ]
-    content = table(name, ["Reference", "Heard", "#Times"], rows, "tall narrow")
+    content = table(name, ["Reference", "Hypothesis", "#Times"], rows, "tall narrow")
     return f"<h3>Commonest confusions</h3>{content}" if rows else ""
 
 
@@ -89,7 +89,7 @@ def _clips(name: str, tested: TestedSet, tags: Collection[str], path: Path) -> s
     )
     note = (
         'Most errors first. In each box the <span class="good">reference</span> is above '
-        f'<span class="error">what was heard</span>. The first {CLIPS_EMBEDDED} clips are inside '
+        f'<span class="error">the hypothesis</span>. The first {CLIPS_EMBEDDED} clips are inside '
         "this page; the other players open the files themselves."
     )
     if len(ranked) > CLIPS_SHOWN:
@@ -113,8 +113,8 @@ def _clip(result: SampleResult, tags: Collection[str], player: str) -> list[str]
 
 
 def _pair(pair: WordPair) -> str:
-    said, heard = map(text, pair)
-    content = said if said == heard else f"<del>{said or '∅'}</del><ins>{heard or '∅'}</ins>"
+    ref, hyp = map(text, pair)
+    content = ref if ref == hyp else f"<del>{ref or '∅'}</del><ins>{hyp or '∅'}</ins>"
     return f'<span class="pair">{content}</span>'
 
 

@@ -82,8 +82,8 @@ def _frames(blocks: Iterable[Waveform], size: int) -> Iterator[Waveform]:
 def _for_detector(frame: Waveform, size: int) -> bytes:
     wanted = _DETECTOR_RATE * _FRAME_MS // 1000
     if not len(frame) == size == wanted:
-        places = np.arange(wanted) * size / wanted
-        frame = np.interp(places, np.arange(len(frame)), frame, right=0).astype(np.float32)
+        positions = np.arange(wanted) * size / wanted
+        frame = np.interp(positions, np.arange(len(frame)), frame, right=0).astype(np.float32)
     return pcm_bytes(frame)
 
 

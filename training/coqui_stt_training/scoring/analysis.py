@@ -59,8 +59,8 @@ def format_analysis(analysis: Analysis, with_confusions: bool = True) -> str:
     ]
     if with_confusions and analysis.edits.mistakes:
         lines.append("Commonest confusions:")
-        for (said, heard), count in analysis.edits.commonest(_CONFUSIONS_PRINTED):
-            lines.append(f"{count:7,}  {said or '(inserted)'} -> {heard or '(deleted)'}")
+        for (ref, hyp), count in analysis.edits.commonest(_CONFUSIONS_PRINTED):
+            lines.append(f"{count:7,}  {ref or '(inserted)'} -> {hyp or '(deleted)'}")
     return "\n".join([*lines, RULE])
 
 
@@ -94,7 +94,7 @@ def _in_ranges(values: Sequence[str]) -> Sequence[str]:
     edges = np.unique(np.quantile(present, np.linspace(0, 1, _RANGES + 1), method="nearest"))
 
     def name(value: str) -> str:
-        place = int(np.searchsorted(edges[1:-1], numbers[value], side="right"))
-        return f"{edges[place]:g} to {edges[min(place + 1, len(edges) - 1)]:g}"
+        index = int(np.searchsorted(edges[1:-1], numbers[value], side="right"))
+        return f"{edges[index]:g} to {edges[min(index + 1, len(edges) - 1)]:g}"
 
     return [value and name(value) for value in values]

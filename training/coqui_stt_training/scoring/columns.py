@@ -35,8 +35,8 @@ def column_values(column: str, samples: Sequence[Sample]) -> list[str] | None:
     for manifest in dict.fromkeys(sample.manifest for sample in samples):
         if name := find_column(column, column_names(manifest) or ()):
             for line, layout, row in _rows(manifest):
-                if (place := layout.find(name)) is not None:
-                    cells[manifest, line] = row[place].strip()
+                if (index := layout.find(name)) is not None:
+                    cells[manifest, line] = row[index].strip()
     if cells:
         return [cells.get((sample.manifest, sample.line), "") for sample in samples]
     if standard_name(column) == "speaker" and any(sample.speaker for sample in samples):

@@ -10,7 +10,7 @@ from rapidfuzz.distance import Levenshtein
 from coqui_stt_training.scoring.results import SampleResult, as_scored
 
 WordPair = tuple[str, str]
-"""A reference word and what was heard for it. One is empty in a deletion or an insertion."""
+"""A reference word and its hypothesis. One is empty in a deletion or an insertion."""
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class Edits:
     @property
     def counts(self) -> tuple[int, int, int]:
         """Substitutions, deletions and insertions."""
-        deletions = sum(count for (_, heard), count in self.mistakes.items() if not heard)
-        insertions = sum(count for (said, _), count in self.mistakes.items() if not said)
+        deletions = sum(count for (_, hyp), count in self.mistakes.items() if not hyp)
+        insertions = sum(count for (ref, _), count in self.mistakes.items() if not ref)
         return self.mistakes.total() - deletions - insertions, deletions, insertions
 
     def commonest(self, count: int) -> list[tuple[WordPair, int]]:
@@ -34,13 +34,13 @@ class Edits:
 
 
 def aligned_words(sample: SampleResult, tags: Collection[str] = ()) -> list[WordPair]:
-    said, heard = as_scored(sample.src, tags).split(), as_scored(sample.res, tags).split()
+    ref, hyp = as_scored(sample.src, tags).split(), as_scored(sample.res, tags).split()
     return [
         pair
-        for step in Levenshtein.opcodes(said, heard)
+        for step in Levenshtein.opcodes(ref, hyp)
         for pair in zip_longest(
-            said[step.src_start : step.src_end],
-            heard[step.dest_start : step.dest_end],
+            ref[step.src_start : step.src_end],
+            hyp[step.dest_start : step.dest_end],
             fillvalue="",
         )
     ]

@@ -1,4 +1,4 @@
-"""Aligns any length in bounded memory, by cutting where the model plainly heard the text."""
+"""Forced alignment of any length in bounded memory, cut where greedy decoding matches the text."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from coqui_stt_training.inference.alignment.frames import Frames
-from coqui_stt_training.inference.alignment.viterbi import Integers, Placement, Target, viterbi
+from coqui_stt_training.inference.alignment.viterbi import CtcPath, Integers, Target, viterbi
 from coqui_stt_training.inference.best_path import best_path
 
 # Frames times states. Above the first a piece is cut if it has an anchor; above the second always.
@@ -24,7 +24,7 @@ Point = tuple[int, int]
 """A frame and a label."""
 
 
-def place(frames: Frames, target: Target) -> Placement:
+def force_align(frames: Frames, target: Target) -> CtcPath:
     anchors = np.zeros((0, 3), np.intp)
     if _cells((0, 0), (len(frames), len(target.labels))) > USUAL_CELLS:
         anchors = _anchors(frames, target)
@@ -37,7 +37,7 @@ def place(frames: Frames, target: Target) -> Placement:
         starts.append(piece.starts + first)
         stops.append(piece.stops + first)
         scores.append(piece.scores)
-    return Placement(np.concatenate(starts), np.concatenate(stops), np.concatenate(scores))
+    return CtcPath(np.concatenate(starts), np.concatenate(stops), np.concatenate(scores))
 
 
 def _pieces(frames: Frames, target: Target, anchors: Integers) -> Iterator[tuple[Point, Point]]:
@@ -71,7 +71,7 @@ def _cells(start: Point, stop: Point) -> int:
 
 def _anchors(frames: Frames, target: Target) -> Integers:
     """Rows of frame, label and depth, inside stretches where best path and text agree."""
-    heard, onsets = best_path(frames.winners, frames.log_probabilities.shape[1] - 1)
+    hypothesis, onsets = best_path(frames.winners, frames.log_probabilities.shape[1] - 1)
     numbers: dict[tuple[int, ...], int] = {}
 
     def runs(labels: Sequence[int]) -> list[int]:
@@ -79,7 +79,7 @@ def _anchors(frames: Frames, target: Target) -> Integers:
         return [numbers.setdefault(window, len(numbers)) for window in windows]
 
     # RapidFuzz does this in linear memory, by Hirschberg's method.
-    steps = Levenshtein.opcodes(runs(heard), runs(target.labels.tolist()))
+    steps = Levenshtein.opcodes(runs(hypothesis), runs(target.labels.tolist()))
     anchors = []
     for step in steps:
         if step.tag == "equal":

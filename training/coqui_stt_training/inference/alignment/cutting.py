@@ -12,8 +12,8 @@ from coqui_stt_training.data.formats.encoding import encode_lossless
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.inference.alignment.formats import Alignment
 from coqui_stt_training.inference.alignment.frames import Frames
-from coqui_stt_training.inference.alignment.timing import Interval, confidence
-from coqui_stt_training.inference.alignment.viterbi import Placement
+from coqui_stt_training.inference.alignment.timing import Interval, path_confidence
+from coqui_stt_training.inference.alignment.viterbi import CtcPath
 
 _MARGIN_SECONDS = 0.2
 # A pause this long ends a clip even within a sentence.
@@ -21,7 +21,7 @@ _LONG_PAUSE_SECONDS = 1.5
 
 
 def choose_clips(
-    alignment: Alignment, frames: Frames, placement: Placement, longest: float, separator: str
+    alignment: Alignment, frames: Frames, ctc_path: CtcPath, longest: float, separator: str
 ) -> Iterator[Interval]:
     """A clip that is too long, or may hold a word that its text lacks, gets confidence -1."""
     words = alignment.words
@@ -32,9 +32,9 @@ def choose_clips(
     margins = np.minimum(gaps / 2, _MARGIN_SECONDS).tolist()
     margins[0], margins[-1] = (min(float(gaps[n]), _MARGIN_SECONDS) for n in (0, -1))
     cuts = [
-        place
-        for place, (left, right) in enumerate(pairwise(words), 1)
-        if gaps[place]
+        index
+        for index, (left, right) in enumerate(pairwise(words), 1)
+        if gaps[index]
         > (_LONG_PAUSE_SECONDS if left.source.sentence == right.source.sentence else 0)
     ]
     incomplete = _beside_unspellable_words(alignment)
@@ -51,11 +51,11 @@ def choose_clips(
         sources = [word.source for word in words[first:stop]]
         low, high = np.searchsorted(frames.edges, [start, end]).tolist()
         labels = sum(source.stop - source.first + len(separator) for source in sources)
-        sureness = confidence(placement, low, high, labels)
+        confidence = path_confidence(ctc_path, low, high, labels)
         if end - start > longest or incomplete.intersection(s.first for s in sources):
-            sureness = -1
+            confidence = -1
         text = separator.join(source.text for source in sources)
-        yield Interval(text, round(start, 3), round(end, 3), sureness)
+        yield Interval(text, round(start, 3), round(end, 3), confidence)
 
 
 def clip_folder(manifest: Path) -> Path:

@@ -24,8 +24,8 @@ class Alignment:
 
     @property
     def unaligned(self) -> list[ScriptWord]:
-        placed = {word.source for word in self.words}
-        return [word for word in self.script.words if word not in placed]
+        aligned = {word.source for word in self.words}
+        return [word for word in self.script.words if word not in aligned]
 
     def tiers(self) -> dict[str, list[Interval]]:
         return {
@@ -66,10 +66,10 @@ def _textgrid(alignment: Alignment) -> str:
         lines += [f"    item [{number}]:", '        class = "IntervalTier"']
         lines += [f'        name = "{name}"', *span(*whole, " " * 8)]
         lines.append(f"        intervals: size = {len(intervals)}")
-        for place, interval in enumerate(intervals, 1):
+        for position, interval in enumerate(intervals, 1):
             text = interval.text.replace('"', '""')
             lines += [
-                f"        intervals [{place}]:",
+                f"        intervals [{position}]:",
                 *span(interval.start, interval.end, " " * 12),
             ]
             lines.append(f'            text = "{text}"')

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from coqui_stt_training.catalog.spec import ModelSpec
 from coqui_stt_training.data.formats.recording import Waveform
-from coqui_stt_training.inference.hearing import Heard
+from coqui_stt_training.inference.hearing import SegmentOutput
 from coqui_stt_training.text.alphabet import Alphabet
 
 _LEAST_PROBABILITY = 1e-12
@@ -32,14 +32,14 @@ class Frames:
 
     @classmethod
     def of(
-        cls, heard: Iterable[Heard], spec: ModelSpec, spill: IO[bytes] | None = None
+        cls, outputs: Iterable[SegmentOutput], spec: ModelSpec, spill: IO[bytes] | None = None
     ) -> "Frames":
         """With `spill`, an empty file, the probabilities are kept there and not in memory."""
         pause = _pause_frame(spec.alphabet)
         kept: list[NDArray[Any]] = [np.zeros((0, len(pause)), np.float16)]
         winners, edges, loud = [np.zeros(0, np.intp)], [], [np.zeros(0, bool)]
         best_score = end = 0.0
-        for segment, probabilities in heard:
+        for segment, probabilities in outputs:
             if not (count := len(probabilities)):
                 continue
             floored = np.maximum(np.vstack([probabilities, pause]), _LEAST_PROBABILITY)

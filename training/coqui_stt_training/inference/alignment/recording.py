@@ -13,12 +13,12 @@ from coqui_stt_training.catalog.spec import ModelSpec
 from coqui_stt_training.config.recording_flags import AlignConfig
 from coqui_stt_training.data.long_audio import AudioStream
 from coqui_stt_training.inference.alignment import cutting
-from coqui_stt_training.inference.alignment.anchors import place
+from coqui_stt_training.inference.alignment.anchors import force_align
 from coqui_stt_training.inference.alignment.formats import Alignment, output_paths, write_alignment
 from coqui_stt_training.inference.alignment.frames import Frames, space_labels
 from coqui_stt_training.inference.alignment.script import Script, ScriptWord, Speller
 from coqui_stt_training.inference.alignment.timing import Interval, time_words
-from coqui_stt_training.inference.hearing import hear_recording
+from coqui_stt_training.inference.hearing import run_recording
 from coqui_stt_training.inference.outputs import check_outputs
 from coqui_stt_training.text.lines import read_lines, readable_path
 
@@ -54,34 +54,34 @@ class RecordingJob:
     def run(self, acoustic: "AcousticModel") -> None:
         config, script, alphabet = self._config, self._script, self._spec.alphabet
         with tempfile.TemporaryFile() as spill:
-            heard = chain.from_iterable(hear_recording(acoustic, self._stream, config))
-            frames = Frames.of(heard, self._spec, spill)
+            segments = chain.from_iterable(run_recording(acoustic, self._stream, config))
+            frames = Frames.of(segments, self._spec, spill)
             if not len(frames):
                 raise DataError(
                     f"{config.src}: no speech was found. If there is some, raise its volume or "
                     "lower --vad_aggressiveness."
                 )
-            placement = place(frames, script.loose_target())
-        words = time_words(script, frames, placement, alphabet, config.min_pause_ms / 1000)
+            ctc_path = force_align(frames, script.loose_target())
+        words = time_words(script, frames, ctc_path, alphabet, config.min_pause_ms / 1000)
         if not words:
             raise DataError(
                 f"None of {config.text} fits {config.src}. Check that they belong together."
             )
         end = max(round(self._stream.seconds_read, 3), words[-1].interval.end)
         alignment = Alignment(readable_path(config.src), 0.0, end, script, words)
-        unheard = [word for word in alignment.unaligned if word.first < word.stop]
-        self._warn(unheard, "could not be found in the audio", "Check the text there.")
+        not_found = [word for word in alignment.unaligned if word.first < word.stop]
+        self._warn(not_found, "could not be found in the audio", "Check the text there.")
         write_alignment(alignment, self._stem, self._formats)
-        sureness = sum(word.interval.confidence for word in words) / len(words)
+        confidence = sum(word.interval.confidence for word in words) / len(words)
         log.info(
             f"Aligned {len(words):,} of {counted(len(script.words), 'word')}, with a mean "
-            f"confidence of {sureness:.2f}."
+            f"confidence of {confidence:.2f}."
         )
         for path in output_paths(self._stem, self._formats).values():
             log.info(f"Wrote {path}.")
         if config.cut_manifest:
             longest, space = config.max_clip_ms / 1000, alphabet.decode(space_labels(alphabet))
-            self._cut(list(cutting.choose_clips(alignment, frames, placement, longest, space)))
+            self._cut(list(cutting.choose_clips(alignment, frames, ctc_path, longest, space)))
 
     def _cut(self, clips: list[Interval]) -> None:
         config, manifest = self._config, Path(self._config.cut_manifest)

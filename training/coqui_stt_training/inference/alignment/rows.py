@@ -20,14 +20,14 @@ from coqui_stt_training.data.manifest import iter_samples
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.data.sources.names import protocol_of
 from coqui_stt_training.data.sources.packed import PackedSample
-from coqui_stt_training.inference.alignment.anchors import place
+from coqui_stt_training.inference.alignment.anchors import force_align
 from coqui_stt_training.inference.alignment.formats import Alignment, output_paths, write_alignment
 from coqui_stt_training.inference.alignment.frames import Frames
 from coqui_stt_training.inference.alignment.script import Script, Speller
 from coqui_stt_training.inference.alignment.timing import time_words
 from coqui_stt_training.inference.alignment.viterbi import Target
 from coqui_stt_training.inference.best_path import best_path
-from coqui_stt_training.inference.hearing import hear
+from coqui_stt_training.inference.hearing import run_segments
 from coqui_stt_training.inference.outputs import check_outputs
 from coqui_stt_training.inference.segments import Segment, split_at_pauses
 from coqui_stt_training.preflight.summary import without_control_characters
@@ -41,7 +41,7 @@ class Fit(NamedTuple):
     sample: Sample
     misfit: float
     """Nats for each label by which the text's best path falls short of the model's own."""
-    heard: str = ""
+    hypothesis: str = ""
     problem: str = ""
 
 
@@ -82,7 +82,7 @@ class ManifestJob:
             for fit in fits[: config.report_count]:
                 log.info(
                     f"{fit.sample.where}: misfit {fit.misfit:.2f}, text {fit.sample.transcript!r}, "
-                    f"heard {fit.heard!r}"
+                    f"hypothesis {fit.hypothesis!r}"
                 )
         if self._failures:
             raise SttError(
@@ -98,13 +98,15 @@ class ManifestJob:
                 self._fail(sample.where, str(error))
                 fits.append(Fit(sample, math.inf, problem=str(error)))
         segments = chain.from_iterable(parts for _, _, parts in loaded)
-        heard = iter(hear(acoustic, segments, self._config))
+        outputs = iter(run_segments(acoustic, segments, self._config))
         for sample, end, parts in loaded:
-            fits.append(self._align(sample, end, Frames.of(islice(heard, len(parts)), self._spec)))
+            fits.append(
+                self._align(sample, end, Frames.of(islice(outputs, len(parts)), self._spec))
+            )
         return fits
 
     def _load(self, sample: Sample) -> tuple[float, list[Segment]]:
-        """The time at which the clip ends. The model hears a clip whole unless it is long."""
+        """The time at which the clip ends. A clip is run whole unless it is long."""
         rate, start = self._spec.sample_rate, sample.offset or 0.0
         audio = load_audio(sample, rate)
         parts = [Segment(0.0, len(audio) / rate, audio)]
@@ -117,27 +119,27 @@ class ManifestJob:
         config, alphabet = self._config, self._spec.alphabet
         script = Script.from_lines([sample.transcript], self._speller)
         labels, _ = best_path(frames.winners, alphabet.blank)
-        heard = " ".join(alphabet.decode(labels).split())
-        placement = place(frames, Target.exactly(script.labels))
-        if not script.labels or (placement.starts == placement.stops).any():
+        hypothesis = " ".join(alphabet.decode(labels).split())
+        ctc_path = force_align(frames, Target.exactly(script.labels))
+        if not script.labels or (ctc_path.starts == ctc_path.stops).any():
             problem = "the audio is too short for its text. Check that they belong together."
             if not script.labels:
                 problem = "the text has no word that the alphabet can spell. Correct it."
             # In a ranking this is a finding, and not a failure.
             if config.output_dir:
                 self._fail(sample.where, problem)
-            return Fit(sample, math.inf, heard, problem)
+            return Fit(sample, math.inf, hypothesis, problem)
         problem = ""
         if script.unspellable:
             problem = f"the alphabet cannot spell {script.unspellable[0].text!r}"
             log.warn(f"{sample.where}: {problem}, so it is left out.")
         if config.output_dir:
-            words = time_words(script, frames, placement, alphabet, config.min_pause_ms / 1000)
+            words = time_words(script, frames, ctc_path, alphabet, config.min_pause_ms / 1000)
             start = round(sample.offset or 0.0, 3)
             alignment = Alignment(_audio_name(sample), start, round(end, 3), script, words)
             write_alignment(alignment, self._stems[sample], config.output_format)
-        shortfall = max(0.0, frames.best_score - float(placement.scores.sum()))
-        return Fit(sample, shortfall / max(len(script.labels), len(labels)), heard, problem)
+        shortfall = max(0.0, frames.best_score - float(ctc_path.scores.sum()))
+        return Fit(sample, shortfall / max(len(script.labels), len(labels)), hypothesis, problem)
 
     def _fail(self, where: str, problem: str) -> None:
         self._failures += 1
@@ -167,8 +169,8 @@ def _write_ranking(path: Path, fits: Sequence[Fit]) -> None:
     has_spans = any((f.sample.offset, f.sample.duration) != (None, None) for f in fits)
     header = ["wav_filename", "transcript", "heard", "misfit", "line", "problem"]
     rows: list[Sequence[object]] = [header + ["offset", "duration"] * has_spans]
-    for sample, misfit, heard, problem in fits:
+    for sample, misfit, hypothesis, problem in fits:
         audio = sample.path if protocol_of(sample.path) else Path(sample.path).absolute()
-        row = [audio, sample.transcript, heard, f"{misfit:.3f}", sample.line, problem]
+        row = [audio, sample.transcript, hypothesis, f"{misfit:.3f}", sample.line, problem]
         rows.append(row + [sample.offset, sample.duration] * has_spans)
     write_atomically(path, csv_bytes(rows))

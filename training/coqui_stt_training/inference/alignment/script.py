@@ -49,7 +49,7 @@ class Script:
     def from_labels(cls, labels: list[int], alphabet: Alphabet) -> "Script":
         """What a decoder wrote."""
         space = space_labels(alphabet)
-        stops = [place for place, label in enumerate(labels) if label in space]
+        stops = [index for index, label in enumerate(labels) if label in space]
         spans = zip([0, *(stop + 1 for stop in stops)], [*stops, len(labels)], strict=True)
         words = [ScriptWord(alphabet.decode(labels[a:b]), a, b) for a, b in spans if a < b]
         return cls([word for word in words if word.text.strip()], labels)
@@ -76,8 +76,8 @@ class Speller:
         self._words = AlphabetWords(alphabet)
 
     def split(self, text: str) -> Iterator[tuple[str, list[int]]]:
-        for place, part in enumerate(TAG.split(text)):
+        for index, part in enumerate(TAG.split(text)):
             # A tag that the model lacks must not be read out as the word inside it.
-            for word in [part] if place % 2 else self._words.split(part):
+            for word in [part] if index % 2 else self._words.split(part):
                 is_known = not self.alphabet.unknown_characters(word)
                 yield word, self.alphabet.encode(word) if is_known else []

@@ -10,12 +10,12 @@ import numpy as np
 
 from coqui_stt_training.inference.alignment.frames import Frames
 from coqui_stt_training.inference.alignment.script import Script, ScriptWord
-from coqui_stt_training.inference.alignment.viterbi import Placement
+from coqui_stt_training.inference.alignment.viterbi import CtcPath
 from coqui_stt_training.text.alphabet import Alphabet
 from coqui_stt_training.text.unicode import clusters
 
 # CTC marks a label with a frame or two, so a word also gets the sound next to those.
-_REACH_SECONDS = 0.4
+_MAX_EXTENSION_SECONDS = 0.4
 _SHORTEST_CHARACTER_SECONDS = 0.01
 
 
@@ -36,29 +36,29 @@ class TimedWord:
 
 
 def time_words(
-    script: Script, frames: Frames, placement: Placement, alphabet: Alphabet, min_pause: float
+    script: Script, frames: Frames, ctc_path: CtcPath, alphabet: Alphabet, min_pause: float
 ) -> list[TimedWord]:
-    """The words that were placed, in order and without overlap."""
-    is_placed = placement.stops > placement.starts
-    words = [w for w in script.words if w.first < w.stop and is_placed[w.first : w.stop].all()]
-    cores = [(int(placement.starts[w.first]), int(placement.stops[w.stop - 1])) for w in words]
+    """The words that were aligned, in order and without overlap."""
+    is_aligned = ctc_path.stops > ctc_path.starts
+    words = [w for w in script.words if w.first < w.stop and is_aligned[w.first : w.stop].all()]
+    cores = [(int(ctc_path.starts[w.first]), int(ctc_path.stops[w.stop - 1])) for w in words]
     spans = [
-        _on_the_sound(frames, *core, len(w.text)) for w, core in zip(words, cores, strict=True)
+        _trim_silence(frames, *core, len(w.text)) for w, core in zip(words, cores, strict=True)
     ]
     timed = []
     for word, core, (start, end) in zip(
-        words, cores, _widened(frames, spans, min_pause), strict=True
+        words, cores, _extended_spans(frames, spans, min_pause), strict=True
     ):
-        sureness = confidence(placement, *core, word.stop - word.first)
-        onsets = list(_onsets(word, script.labels, frames, placement, alphabet))
-        interval = Interval(word.text, start, end, sureness)
-        timed.append(TimedWord(word, interval, _fitted(onsets, start, end)))
+        confidence = path_confidence(ctc_path, *core, word.stop - word.first)
+        onsets = list(_onsets(word, script.labels, frames, ctc_path, alphabet))
+        interval = Interval(word.text, start, end, confidence)
+        timed.append(TimedWord(word, interval, _character_intervals(onsets, start, end)))
     return timed
 
 
-def confidence(placement: Placement, first: int, stop: int, label_count: int) -> float:
+def path_confidence(ctc_path: CtcPath, first: int, stop: int, label_count: int) -> float:
     """The path's probability over some frames, as a geometric mean for each label."""
-    return round(math.exp(float(placement.scores[first:stop].sum()) / label_count), 3)
+    return round(math.exp(float(ctc_path.scores[first:stop].sum()) / label_count), 3)
 
 
 def with_pauses(intervals: Sequence[Interval], start: float, end: float) -> Iterator[Interval]:
@@ -71,7 +71,7 @@ def with_pauses(intervals: Sequence[Interval], start: float, end: float) -> Iter
         yield Interval("", start, end)
 
 
-def _on_the_sound(frames: Frames, first: int, stop: int, length: int) -> tuple[int, int]:
+def _trim_silence(frames: Frames, first: int, stop: int, length: int) -> tuple[int, int]:
     """Models often write a word's first or last label in the silence beside it."""
     loud = first + np.flatnonzero(frames.is_loud[first:stop])
     if len(loud):
@@ -81,13 +81,16 @@ def _on_the_sound(frames: Frames, first: int, stop: int, length: int) -> tuple[i
     return first, stop
 
 
-def _widened(
+def _extended_spans(
     frames: Frames, spans: list[tuple[int, int]], min_pause: float
 ) -> list[tuple[float, float]]:
     edges, is_loud = frames.edges, frames.is_loud
     times = []
     for first, stop in spans:
-        earliest, latest = edges[first] - _REACH_SECONDS, edges[stop] + _REACH_SECONDS
+        earliest, latest = (
+            edges[first] - _MAX_EXTENSION_SECONDS,
+            edges[stop] + _MAX_EXTENSION_SECONDS,
+        )
         while first and is_loud[first - 1] and edges[first - 1] >= earliest:
             first -= 1
         while stop < len(frames) and is_loud[stop] and edges[stop + 1] <= latest:
@@ -101,35 +104,35 @@ def _widened(
 
 
 def _onsets(
-    word: ScriptWord, labels: list[int], frames: Frames, placement: Placement, alphabet: Alphabet
+    word: ScriptWord, labels: list[int], frames: Frames, ctc_path: CtcPath, alphabet: Alphabet
 ) -> Iterator[Interval]:
     """Each character, with its marks. Those of one label share the time until the next."""
     times: list[float] = []
-    sureness: list[float] = []
-    for place in range(word.first, word.stop):
-        text = alphabet.labels[labels[place]]
+    confidences: list[float] = []
+    for index in range(word.first, word.stop):
+        text = alphabet.labels[labels[index]]
         if alphabet.bytes_mode and "\x80" <= text < "\xc0":  # not a character's first byte
             continue
-        first, stop = placement.starts[place], placement.stops[place]
-        until = placement.starts[place + 1] if place + 1 < word.stop else stop
+        first, stop = ctc_path.starts[index], ctc_path.stops[index]
+        until = ctc_path.starts[index + 1] if index + 1 < word.stop else stop
         start, end = float(frames.edges[first]), float(frames.edges[until])
         times += [start + (end - start) * n / len(text) for n in range(len(text))]
-        sureness += [round(math.exp(placement.scores[first:stop].max()), 3)] * len(text)
+        confidences += [round(math.exp(ctc_path.scores[first:stop].max()), 3)] * len(text)
     position = 0
     for character in [word.text] if word.text in alphabet.tags else clusters(word.text):
         if position < len(times):  # A weak model in bytes mode writes broken characters.
-            yield Interval(character, times[position], times[position], sureness[position])
+            yield Interval(character, times[position], times[position], confidences[position])
         position += len(character)
 
 
-def _fitted(onsets: list[Interval], start: float, end: float) -> list[Interval]:
+def _character_intervals(onsets: list[Interval], start: float, end: float) -> list[Interval]:
     """Characters fill their word, each lasting until the next."""
     if not onsets:
         return []
     least = min(_SHORTEST_CHARACTER_SECONDS, (end - start) / len(onsets))
     bounds = [start]
-    for place, onset in enumerate(onsets[1:], 1):
-        latest = end - (len(onsets) - place) * least
+    for index, onset in enumerate(onsets[1:], 1):
+        latest = end - (len(onsets) - index) * least
         bounds.append(min(max(onset.start, bounds[-1] + least), latest))
     spans = pairwise(round(bound, 3) for bound in [*bounds, end])
     return [one._replace(start=a, end=b) for one, (a, b) in zip(onsets, spans, strict=True)]

@@ -17,7 +17,7 @@ _JUMP, _SKIP = 2, 3
 
 @dataclass(frozen=True)
 class Target:
-    """Labels to place. The other fields count places between labels, from 0 before the first."""
+    """Labels to align. The other fields count positions between labels, from 0 before the first."""
 
     labels: Integers
     gaps: Integers
@@ -30,16 +30,16 @@ class Target:
         return cls(np.array(labels, np.intp), np.zeros(0, np.intp), np.zeros(0, np.intp))
 
     def part(self, start: int, stop: int) -> "Target":
-        def within(places: Integers) -> Integers:
-            first, last = np.searchsorted(places, [start, stop + 1])
-            return places[first:last] - start
+        def within(positions: Integers) -> Integers:
+            first, last = np.searchsorted(positions, [start, stop + 1])
+            return positions[first:last] - start
 
         return Target(self.labels[start:stop], within(self.gaps), within(self.breaks))
 
 
 @dataclass(frozen=True)
-class Placement:
-    """Label n has the frames from `starts[n]` up to `stops[n]`: none if it was not placed."""
+class CtcPath:
+    """Label n has the frames from `starts[n]` up to `stops[n]`: none if it was not aligned."""
 
     starts: Integers
     stops: Integers
@@ -47,8 +47,8 @@ class Placement:
     """The path's log probability in each frame."""
 
 
-def viterbi(log_probabilities: NDArray[Any], target: Target) -> Placement:
-    """The blank is the last class. No label is placed if the frames are too few for them."""
+def viterbi(log_probabilities: NDArray[Any], target: Target) -> CtcPath:
+    """The blank is the last class. No label is aligned if the frames are too few for them."""
     frames, classes = log_probabilities.shape
     # Even states are the blanks between the labels. Those in gaps read a column of their own.
     columns = np.full(2 * len(target.labels) + 1, classes - 1)
@@ -57,14 +57,14 @@ def viterbi(log_probabilities: NDArray[Any], target: Target) -> Placement:
     states = _likeliest_states(log_probabilities, target, columns)
     if states is None:
         nowhere = np.zeros(len(target.labels), np.intp)
-        return Placement(nowhere, nowhere, np.zeros(frames, np.float32))
+        return CtcPath(nowhere, nowhere, np.zeros(frames, np.float32))
     scores = np.empty(frames, np.float32)
     for first in range(0, frames, _FRAMES_AT_ONCE):
         block = _block(log_probabilities, first)
         chosen = columns[states[first : first + len(block)]]
         scores[first : first + len(block)] = block[np.arange(len(block)), chosen]
     odd = np.arange(1, len(columns), 2)
-    return Placement(np.searchsorted(states, odd), np.searchsorted(states, odd, "right"), scores)
+    return CtcPath(np.searchsorted(states, odd), np.searchsorted(states, odd, "right"), scores)
 
 
 def _likeliest_states(

@@ -88,8 +88,8 @@ def _split_cue(words: Sequence[Interval]) -> Iterator[Interval]:
         yield Interval("\n".join(lines), start, end)
         return
     merits = [
-        right.start - left.end - abs(place / len(words) - 0.5)
-        for place, (left, right) in enumerate(pairwise(words), 1)
+        right.start - left.end - abs(index / len(words) - 0.5)
+        for index, (left, right) in enumerate(pairwise(words), 1)
     ]
     cut = 1 + merits.index(max(merits))
     yield from _split_cue(words[:cut])

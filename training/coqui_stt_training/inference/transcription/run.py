@@ -10,13 +10,13 @@ from coqui_stt_training.base.log import counted
 from coqui_stt_training.catalog.spec import ModelSpec
 from coqui_stt_training.config.recording_flags import TranscribeConfig
 from coqui_stt_training.data.long_audio import AudioStream
-from coqui_stt_training.inference.alignment.anchors import place
+from coqui_stt_training.inference.alignment.anchors import force_align
 from coqui_stt_training.inference.alignment.frames import Frames
 from coqui_stt_training.inference.alignment.script import Script
 from coqui_stt_training.inference.alignment.timing import Interval, time_words
 from coqui_stt_training.inference.alignment.viterbi import Target
 from coqui_stt_training.inference.decoding import Decoder
-from coqui_stt_training.inference.hearing import Heard, hear_recording
+from coqui_stt_training.inference.hearing import SegmentOutput, run_recording
 from coqui_stt_training.inference.transcription.formats import (
     FORMATS,
     FORMATS_WITH_WORDS,
@@ -62,12 +62,12 @@ def _utterances(
 ) -> Iterator[Utterance]:
     spec, has_speech = acoustic.model.spec, False
     needs_words = output_format(config) in FORMATS_WITH_WORDS
-    for group in hear_recording(acoustic, stream, config):
+    for group in run_recording(acoustic, stream, config):
         has_speech = True
-        decoded = decoder.labels([heard.probabilities for heard in group])
-        for heard, labels in zip(group, decoded, strict=True):
-            words = _timed_words(heard, labels, spec) if needs_words else []
-            start, end, _ = heard.segment
+        decoded = decoder.labels([output.probabilities for output in group])
+        for output, labels in zip(group, decoded, strict=True):
+            words = _timed_words(output, labels, spec) if needs_words else []
+            start, end, _ = output.segment
             yield Utterance(start, end, spec.alphabet.decode(labels), words)
     if not has_speech:
         log.warn(
@@ -76,10 +76,10 @@ def _utterances(
         )
 
 
-def _timed_words(heard: Heard, labels: list[int], spec: ModelSpec) -> list[Interval]:
+def _timed_words(output: SegmentOutput, labels: list[int], spec: ModelSpec) -> list[Interval]:
     """Aligning what was decoded gives the same kind of times whichever decoder wrote it."""
-    frames = Frames.of([heard], spec)
-    placement = place(frames, Target.exactly(labels))
+    frames = Frames.of([output], spec)
+    ctc_path = force_align(frames, Target.exactly(labels))
     script = Script.from_labels(labels, spec.alphabet)
-    timed = time_words(script, frames, placement, spec.alphabet, _MIN_PAUSE_SECONDS)
+    timed = time_words(script, frames, ctc_path, spec.alphabet, _MIN_PAUSE_SECONDS)
     return [word.interval for word in timed]
