@@ -7,15 +7,19 @@ import numpy as np
 import pytest
 from praatio import textgrid
 
-from coqui_stt_training import align, api, transcribe
+from coqui_stt_training import align, api, evaluate, transcribe
 from coqui_stt_training.data.audio import load_audio
 from coqui_stt_training.data.manifest import read_manifest
+from coqui_stt_training.data.sample import Sample
+from coqui_stt_training.inference import windows
+from coqui_stt_training.inference.acoustic import AcousticModel
 from tests.runs import write_manifest
 from tests.support import AN4, FIXTURES, needs_shared, write_wav
 
 pytestmark = needs_shared
 
 MODEL = ["--checkpoint_dir", FIXTURES / "an4-256"]
+ABC = ["one five two one three", "six eight three six zero two seven", "enter seven one five four"]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -43,6 +47,16 @@ def clips(tmp_path):
     write_wav(tmp_path / "six.wav", np.rint(np.concatenate(parts) * 32767).astype(np.int16))
     edges = np.cumsum([0, *map(len, parts)]) / 16000
     return list(zip(edges, edges[1:] - 0.75, strict=False))
+
+
+@pytest.fixture
+def abc(tmp_path):
+    """Three sentences, with 2 s of silence between. They start at 0.32, 4.91 and 9.94 s."""
+    names = ("cen6-miry-b", "cen7-marh-b", "an401-mdms2-b")
+    a, b, c = (load_audio(Sample(f"{AN4}/audio/{name}.flac", ""), 16000) for name in names)
+    return write_wav(
+        tmp_path / "abc.wav", np.concatenate([a, np.zeros(32000), b, np.zeros(32000), c])
+    )
 
 
 def run(command, *words):
@@ -175,3 +189,72 @@ def test_segments_are_timed_within_their_recording(tmp_path, clips):
     grid = textgrid.openTextgrid(str(tmp_path / "out" / "six.4.TextGrid"), False)
     assert (grid.minTimestamp, grid.maxTimestamp) == pytest.approx(clips[3], abs=1e-3)
     assert [entry.label for entry in grid.getTier("words").entries] == rows[3]["text"].split()
+
+
+def test_a_sentence_that_the_text_lacks_is_passed_over(tmp_path, abc):
+    (tmp_path / "abc.txt").write_text(f"{ABC[0]}\n{ABC[2]}\n")
+    assert run(align, "--src", abc, "--text", tmp_path / "abc.txt") == 0
+    three, enter = read_json(tmp_path / "abc.json")["words"][4:6]
+    times = [three["start"], three["end"], enter["start"], enter["end"]]
+    assert times == pytest.approx([2.11, 2.48, 9.94, 10.40], abs=0.025)
+
+
+def test_no_clip_is_cut_whose_text_lacks_a_spoken_sign(tmp_path, abc, capsys):
+    (tmp_path / "abc.txt").write_text(f"{ABC[0]}\nSix eight three six & two seven.\n{ABC[2]}")
+    flags = ["--text", tmp_path / "abc.txt", "--cut_manifest", tmp_path / "cut.csv"]
+    assert run(align, "--src", abc, *flags, "--min_clip_confidence", 0) == 0
+    assert "'&' on line 2" in capsys.readouterr().out
+    assert [sample.transcript for sample in read_manifest(tmp_path / "cut.csv")] == ABC[::2]
+
+
+def test_a_ranking_holds_no_formula_and_is_still_a_manifest(tmp_path):
+    texts = ["=1+1", "+a", "-a", "@a", "'a"]
+    manifest = write_manifest(tmp_path / "m.csv", [(samples()[0].path, text) for text in texts])
+    assert run(align, "--src", manifest, "--ranking", tmp_path / "r.csv") == 0
+    with (tmp_path / "r.csv").open() as file:
+        assert not [cell for row in csv.reader(file) for cell in row if cell.startswith((*"=+-@",))]
+    assert {sample.transcript for sample in read_manifest(tmp_path / "r.csv")} == set(texts)
+
+
+@pytest.fixture
+def long_row(tmp_path, abc, monkeypatch):
+    """A manifest of a short row and abc, which counts as long. Also each run's most frames."""
+    monkeypatch.setattr(windows, "LONGEST_WHOLE_CLIP_SECONDS", 10)
+    call, lengths = AcousticModel.__call__, []
+
+    def measured(self, batch):
+        lengths.append(max(len(example.features) for example in batch))
+        return call(self, batch)
+
+    monkeypatch.setattr(AcousticModel, "__call__", measured)
+    rows = [(abc, " ".join(ABC)), (samples()[0].path, samples()[0].transcript)]
+    return write_manifest(tmp_path / "long.csv", rows), lengths
+
+
+def test_a_long_row_is_evaluated_as_transcribe_would_write_it(tmp_path, abc, long_row):
+    manifest, lengths = long_row
+    assert run(transcribe, "--src", abc, "--dst", tmp_path / "a.txt", "--beam_width", 500) == 0
+    flags = ["--test_output_file", tmp_path / "r.json", "--test_batch_size", 2]
+    assert run(evaluate, "--test_files", manifest, *flags) == 0
+    short, long = sorted(read_json(tmp_path / "r.json"), key=lambda row: row["word_length"])
+    assert long["res"] == " ".join((tmp_path / "a.txt").read_text().splitlines())
+    assert (long["word_length"], short["src"]) == (17, samples()[0].transcript)
+    assert long["wer"] < 0.3
+    assert 0 < long["loss"] < long["char_length"]
+    assert max(lengths) < 250
+
+
+def test_a_long_row_of_silence_has_every_word_wrong(tmp_path, long_row):
+    write_wav(tmp_path / "abc.wav", np.zeros(12 * 16000))
+    assert run(evaluate, "--test_files", long_row[0], "--test_output_file", tmp_path / "r") == 0
+    silent = read_json(tmp_path / "r")[-1]
+    assert (silent["res"], silent["wer"]) == ("", 1)
+    assert silent["loss"] == pytest.approx(-np.log(1e-12) * silent["char_length"])
+
+
+def test_a_long_row_is_aligned_in_windows(tmp_path, long_row):
+    manifest, lengths = long_row
+    assert run(align, "--src", manifest, "--output_dir", tmp_path, "--max_segment_ms", 10000) == 0
+    words = read_json(tmp_path / "abc.json")["words"]
+    assert [words[n]["start"] for n in (0, 5, 12)] == pytest.approx([0.32, 4.91, 9.94], abs=0.025)
+    assert max(lengths) < 250

@@ -93,6 +93,27 @@ def test_extra_speech_and_unspoken_sentences_move_no_word():
     assert " ".join(word.text for word in alignment.unaligned) == "never said at all 3 [laugh]"
 
 
+def test_an_untranscribed_sentence_draws_no_word_from_its_neighbours():
+    probabilities = spoken("one ten _here are ten or six words more _six two")
+    # The model hesitates over the right words, and is sure of their copies.
+    for word in (slice(8, 14), slice(-14, -8)):
+        probabilities[word] = 0.05 * probabilities[word] + 0.95 * spoken("_")[:6]
+    alignment, _ = aligned(["one ten", "six two"], frames_of(probabilities))
+    end = len(probabilities) / 50
+    assert [word.start for word in alignment.tiers()["words"]] == pytest.approx(
+        [0, 0.15, end - 0.28, end - 0.14], abs=0.03
+    )
+
+
+@pytest.mark.parametrize("sign", ["7", *"&%@#§‰＆٪+=€"])
+def test_a_spoken_sign_is_treated_as_a_numeral(sign):
+    script = Script.from_lines([f"One, {sign} two; “a{sign}b”, * three."], Speller(LETTERS))
+    assert [word.text for word in script.unspellable] == [sign, f"a{sign}b"]
+    assert LETTERS.decode(script.labels) == "one two three "
+    speller = Speller(Alphabet((" ", "a", sign)))
+    assert list(speller.split(f"A{sign},")) == [(f"a{sign}", [1, 2])]
+
+
 @pytest.mark.parametrize("has_anchors", [True, False])
 def test_pieces_give_what_one_search_gives(monkeypatch, tmp_path, has_anchors):
     words = random_words(150)

@@ -32,6 +32,15 @@ def test_equivalent_spellings_are_no_error():
     assert scored(("\u00e9", "e\u0301")).cer == 0
 
 
+def test_a_set_as_a_dataframe():
+    table = scored(("NA b", "NA"), ("1", "")).to_dataframe()
+    assert table[["src", "res", "word_distance", "wer"]].to_numpy().tolist() == [
+        ["NA b", "NA", 1, 0.5],
+        ["1", "", 1, 1.0],
+    ]
+    assert list(scored().to_dataframe()) == list(table)
+
+
 def test_the_report():
     result = in_report_order(scored(("a", "b"), ("a", "a"), ("a b", "a")), by_characters=False)
     lines = format_report(result, 1).split("\n")

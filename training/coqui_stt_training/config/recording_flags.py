@@ -18,7 +18,7 @@ class RecordingConfig(SttConfig):
     max_segment_ms: int = flag(
         30_000, "Speech that runs on for longer is cut at its quietest point.", least=1000
     )
-    batch_size: int = flag(40, "Segments in a batch.", least=1)
+    batch_size: int = flag(40, "The most segments in a batch.", least=1)
     outlier_duration_ms: int = flag(10_000, "Longer segments are batched apart.", least=0)
     outlier_batch_size: int = flag(1, "Segments in a batch of those.", least=1)
 

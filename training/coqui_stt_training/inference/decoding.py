@@ -31,6 +31,13 @@ class Decoder:
             return list(texts)
         return [" ".join(word for word in text.split() if word in words) for text in texts]
 
+    def join(self, texts: Sequence[str]) -> str:
+        """The texts of one clip's windows, as one."""
+        if len(texts) == 1:
+            return texts[0]
+        space = "" if self.alphabet.unknown_characters(" ") else " "
+        return space.join(text.strip() for text in texts if text.strip())
+
 
 def beam_for_tests(config: SttConfig) -> int:
     return config.beam_width if config.is_set("beam_width") else config.export_beam_width

@@ -15,16 +15,20 @@ class TooFewFrames(DataError):
 
 
 def checked_example(spec: ModelSpec, sample: Sample, features: Floats) -> Example:
+    labels = checked_labels(spec, sample, spec.frames_from_features(len(features)))
+    return Example(sample, features, labels)
+
+
+def checked_labels(spec: ModelSpec, sample: Sample, frames: int) -> list[int]:
     labels = spec.alphabet.encode(sample.transcript)
     if not labels:
         raise DataError("the transcript is empty. Write it, or remove the row.")
-    frames, needed = spec.frames_from_features(len(features)), frames_needed(labels)
-    if frames < needed:
+    if frames < (needed := frames_needed(labels)):
         raise TooFewFrames(
             f"the audio gives {frames} frames, and its text needs {needed}. "
             "Check that they belong together."
         )
-    return Example(sample, features, labels)
+    return labels
 
 
 def frames_needed(labels: Sequence[int]) -> int:

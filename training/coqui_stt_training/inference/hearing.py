@@ -10,13 +10,15 @@ from coqui_stt_training.base.errors import SttError
 from coqui_stt_training.base.progress import Progress
 from coqui_stt_training.config.recording_flags import RecordingConfig
 from coqui_stt_training.data.features import Floats
-from coqui_stt_training.data.long_audio import AudioStream
+from coqui_stt_training.data.formats.recording import Waveform
 from coqui_stt_training.inference.segments import Segment, split_at_pauses
 
 if TYPE_CHECKING:
     from coqui_stt_training.inference.acoustic import AcousticModel
 
-_SECONDS_WORTH_A_BAR = 300
+SECONDS_WORTH_A_BAR = 300
+# Frames times weights in a group. No signal is handled during a batch, so it must end soon.
+_MOST_WORK_AT_ONCE = 2e11
 
 
 class SegmentOutput(NamedTuple):
@@ -25,37 +27,62 @@ class SegmentOutput(NamedTuple):
 
 
 def run_recording(
-    acoustic: "AcousticModel", stream: AudioStream, config: RecordingConfig
+    acoustic: "AcousticModel", blocks: Iterable[Waveform], seconds: float, config: RecordingConfig
 ) -> Iterator[list[SegmentOutput]]:
-    """The speech of a recording, in order and in groups of --batch_size."""
-    segments = split_at_pauses(stream, stream.rate, config)
-    total = round(stream.claimed_seconds)
-    show = config.show_progressbar and total >= _SECONDS_WORTH_A_BAR
+    """The speech of a recording of about so many `seconds`, in order and a group at a time."""
+    segments = split_at_pauses(blocks, acoustic.model.spec.sample_rate, config)
+    total = round(seconds)
+    show = config.show_progressbar and total >= SECONDS_WORTH_A_BAR
     with Progress("Recognising", total, show=show) as progress:
-        while group := list(itertools.islice(segments, config.batch_size)):
-            yield run_segments(acoustic, group, config)
-            done = round(stream.seconds_read)
+        for group in run_segments(acoustic, segments, config):
+            yield group
+            done = round(group[-1].segment.end)
             progress.update(done, f"{done:,} of {total:,} s")
+        progress.update(total, f"{total:,} s")
+
+
+def run_waveform(
+    acoustic: "AcousticModel", audio: Waveform, config: RecordingConfig
+) -> Iterator[list[SegmentOutput]]:
+    rate = acoustic.model.spec.sample_rate
+    blocks = (audio[start : start + rate] for start in range(0, len(audio), rate))
+    return run_recording(acoustic, blocks, len(audio) / rate, config)
 
 
 def run_segments(
     acoustic: "AcousticModel", segments: Iterable[Segment], config: RecordingConfig
+) -> Iterator[list[SegmentOutput]]:
+    """In order, in groups of at most --batch_size."""
+    spec = acoustic.model.spec
+    most_seconds = _MOST_WORK_AT_ONCE / spec.parameter_count * spec.frame_seconds
+    group: list[Segment] = []
+    for segment in segments:
+        seconds = sum(one.end - one.start for one in (*group, segment))
+        if group and (len(group) == config.batch_size or seconds > most_seconds):
+            yield _run_group(acoustic, group, config)
+            group = []
+        group.append(segment)
+    if group:
+        yield _run_group(acoustic, group, config)
+
+
+def _run_group(
+    acoustic: "AcousticModel", segments: list[Segment], config: RecordingConfig
 ) -> list[SegmentOutput]:
     """A segment that is too short for the model gets no frames."""
     spec = acoustic.model.spec
     nothing = np.zeros((0, spec.alphabet.size + 1), np.float32)
     outputs = [SegmentOutput(segment, nothing) for segment in segments]
-    lengths = {n: len(one.segment.audio) for n, one in enumerate(outputs)}
+    lengths = {n: len(segment.audio) for n, segment in enumerate(segments)}
     order = sorted((n for n in lengths if spec.output_frames(lengths[n])), key=lengths.__getitem__)
     limit = config.outlier_duration_ms * spec.sample_rate / 1000
     for is_outlier, indices in itertools.groupby(order, lambda n: lengths[n] > limit):
         size = config.outlier_batch_size if is_outlier else config.batch_size
         while batch := list(itertools.islice(indices, size)):
-            features = (acoustic.model.front_end(outputs[n].segment.audio) for n in batch)
-            for n, probabilities in zip(
-                batch, acoustic.probabilities_of_batch(features), strict=True
-            ):
+            features = (acoustic.model.front_end(segments[n].audio) for n in batch)
+            results = acoustic.probabilities_of_batch(features)
+            for n, probabilities in zip(batch, results, strict=True):
                 if not np.isfinite(probabilities).all():
                     raise SttError("The model's outputs are not finite. Use an earlier checkpoint.")
-                outputs[n] = SegmentOutput(outputs[n].segment, probabilities)
+                outputs[n] = SegmentOutput(segments[n], probabilities)
     return outputs

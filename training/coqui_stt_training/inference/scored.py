@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from coqui_stt_training.base.errors import AuditRefused
 from coqui_stt_training.inference.decoding import Decoder
 from coqui_stt_training.scoring.results import ModelOutput, SampleResult, SetResult
 
 
 def decode_and_score(outputs: Sequence[ModelOutput], decoder: Decoder) -> list[SampleResult]:
-    texts = decoder([output.probabilities for output in outputs])
-    tags = decoder.alphabet.tags
-    return [output.scored(text, tags) for output, text in zip(outputs, texts, strict=True)]
+    clips = [np.split(output.probabilities, output.window_starts) for output in outputs]
+    texts = iter(decoder([window for windows in clips for window in windows]))
+    return [
+        output.scored(decoder.join([next(texts) for _ in windows]), decoder.alphabet.tags)
+        for output, windows in zip(outputs, clips, strict=True)
+    ]
 
 
 def set_result(name: str, samples: Sequence[SampleResult]) -> SetResult:

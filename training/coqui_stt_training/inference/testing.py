@@ -13,6 +13,7 @@ from coqui_stt_training.inference.acoustic import AcousticModel
 from coqui_stt_training.inference.decoding import Decoder
 from coqui_stt_training.inference.reporting import Reporter
 from coqui_stt_training.inference.scored import decode_and_score, set_result
+from coqui_stt_training.inference.windows import run_dataset
 from coqui_stt_training.scoring.results import ModelOutput, SampleResult, SetResult
 
 # Enough to keep the decoder's threads busy, whatever the batch size.
@@ -44,7 +45,10 @@ def outputs_for_test(
 ) -> Iterator[ModelOutput]:
     dataset = in_coqui_order([dataset], config.reverse_test, config.limit_test)
     steps = -(-len(dataset) // config.test_batch_size)
+    batches = run_dataset(
+        acoustic, dataset, config.test_batch_size, loader, config.show_progressbar
+    )
     with Progress("Test epoch", steps, show=config.show_progressbar) as progress:
-        for step, outputs in enumerate(acoustic.over(dataset, config.test_batch_size, loader), 1):
+        for step, outputs in enumerate(batches, 1):
             progress.update(step, f"Steps: {step}")
             yield from outputs

@@ -2,7 +2,8 @@
 
 import statistics
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING
 
 from rapidfuzz.distance import Levenshtein
 
@@ -10,6 +11,9 @@ from coqui_stt_training.data.features import Floats
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.text.tags import without_tags
 from coqui_stt_training.text.unicode import canonical
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,8 @@ class ModelOutput:
     """The transcript, spelled as the model's alphabet spells it."""
     probabilities: Floats
     loss: float
+    window_starts: tuple[int, ...] = ()
+    """For a long row, the frames at which its second and later windows start."""
 
     def scored(self, hypothesis: str, tags: Collection[str] = ()) -> "SampleResult":
         return SampleResult.of(self.sample.id, self.reference, hypothesis, self.loss, tags)
@@ -75,6 +81,13 @@ class SetResult:
     def cer(self) -> float:
         errors = sum(sample.char_distance for sample in self.samples)
         return _rate(errors, sum(sample.char_length for sample in self.samples))
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """A row for each sample, with the keys of --test_output_file as its columns."""
+        import pandas as pd
+
+        columns = [field.name for field in fields(SampleResult)]
+        return pd.DataFrame([vars(sample) for sample in self.samples], columns=columns)
 
 
 def as_scored(text: str, tags: Collection[str]) -> str:

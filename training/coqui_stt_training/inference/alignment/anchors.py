@@ -1,15 +1,17 @@
 """Forced alignment of any length in bounded memory, cut where greedy decoding matches the text."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
+from coqui_stt_training.base.progress import Progress
 from coqui_stt_training.inference.alignment.frames import Frames
 from coqui_stt_training.inference.alignment.viterbi import CtcPath, Integers, Target, viterbi
 from coqui_stt_training.inference.best_path import best_path
+from coqui_stt_training.inference.hearing import SECONDS_WORTH_A_BAR
 
 # Frames times states. Above the first a piece is cut if it has an anchor; above the second always.
 USUAL_CELLS = 4_000_000
@@ -24,19 +26,28 @@ Point = tuple[int, int]
 """A frame and a label."""
 
 
-def force_align(frames: Frames, target: Target) -> CtcPath:
+def force_align(
+    frames: Frames,
+    target: Target,
+    show_progress: bool = False,
+    between_pieces: Callable[[], None] = lambda: None,
+) -> CtcPath:
     anchors = np.zeros((0, 3), np.intp)
     if _cells((0, 0), (len(frames), len(target.labels))) > USUAL_CELLS:
         anchors = _anchors(frames, target)
         if not len(anchors):
             # A model that recognises nothing cannot tell which sentences are unspoken.
-            target = replace(target, breaks=target.breaks[:0])
+            target = replace(target, may_skip=False)
     starts, stops, scores = [], [], []
-    for (first, low), (last, high) in _pieces(frames, target, anchors):
-        piece = viterbi(frames.log_probabilities[first:last], target.part(low, high))
-        starts.append(piece.starts + first)
-        stops.append(piece.stops + first)
-        scores.append(piece.scores)
+    show = show_progress and frames.edges[-1] - frames.edges[0] >= SECONDS_WORTH_A_BAR
+    with Progress("Forced alignment", len(frames), show=show) as progress:
+        for (first, low), (last, high) in _pieces(frames, target, anchors):
+            between_pieces()
+            piece = viterbi(frames.log_probabilities[first:last], target.part(low, high))
+            starts.append(piece.starts + first)
+            stops.append(piece.stops + first)
+            scores.append(piece.scores)
+            progress.update(last, f"{last:,} of {len(frames):,} frames")
     return CtcPath(np.concatenate(starts), np.concatenate(stops), np.concatenate(scores))
 
 

@@ -12,7 +12,7 @@ from coqui_stt_training.data.formats.recording import Waveform
 from coqui_stt_training.inference.hearing import SegmentOutput
 from coqui_stt_training.text.alphabet import Alphabet
 
-_LEAST_PROBABILITY = 1e-12
+LEAST_PROBABILITY = 1e-12
 # A frame is loud if it is this far up from a segment's floor to its peak, in decibels.
 _LOUD_SHARE = 0.25
 _WIDEST_RANGE_DB = 50.0
@@ -42,7 +42,7 @@ class Frames:
         for segment, probabilities in outputs:
             if not (count := len(probabilities)):
                 continue
-            floored = np.maximum(np.vstack([probabilities, pause]), _LEAST_PROBABILITY)
+            floored = np.maximum(np.vstack([probabilities, pause]), LEAST_PROBABILITY)
             logs = np.log(floored).astype(np.float16)
             if spill:
                 spill.write(logs.tobytes())

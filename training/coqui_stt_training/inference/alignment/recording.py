@@ -54,14 +54,14 @@ class RecordingJob:
     def run(self, acoustic: "AcousticModel") -> None:
         config, script, alphabet = self._config, self._script, self._spec.alphabet
         with tempfile.TemporaryFile() as spill:
-            segments = chain.from_iterable(run_recording(acoustic, self._stream, config))
-            frames = Frames.of(segments, self._spec, spill)
+            groups = run_recording(acoustic, self._stream, self._stream.claimed_seconds, config)
+            frames = Frames.of(chain.from_iterable(groups), self._spec, spill)
             if not len(frames):
                 raise DataError(
                     f"{config.src}: no speech was found. If there is some, raise its volume or "
                     "lower --vad_aggressiveness."
                 )
-            ctc_path = force_align(frames, script.loose_target())
+            ctc_path = force_align(frames, script.loose_target(), config.show_progressbar)
         words = time_words(script, frames, ctc_path, alphabet, config.min_pause_ms / 1000)
         if not words:
             raise DataError(

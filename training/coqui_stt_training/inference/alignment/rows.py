@@ -1,9 +1,10 @@
-"""Aligns the rows of a manifest, and ranks them by how badly their text fits their audio."""
+"""Forced alignment of the rows of a manifest, ranked by how badly their text fits their audio."""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, NamedTuple
@@ -27,14 +28,16 @@ from coqui_stt_training.inference.alignment.script import Script, Speller
 from coqui_stt_training.inference.alignment.timing import time_words
 from coqui_stt_training.inference.alignment.viterbi import Target
 from coqui_stt_training.inference.best_path import best_path
-from coqui_stt_training.inference.hearing import run_segments
+from coqui_stt_training.inference.hearing import run_segments, run_waveform
 from coqui_stt_training.inference.outputs import check_outputs
-from coqui_stt_training.inference.segments import Segment, split_at_pauses
+from coqui_stt_training.inference.segments import Segment
 from coqui_stt_training.preflight.summary import without_control_characters
 from coqui_stt_training.text.lines import system_path
 
 if TYPE_CHECKING:
     from coqui_stt_training.inference.acoustic import AcousticModel
+
+_FORMULA_STARTS = tuple("=+-@")
 
 
 class Fit(NamedTuple):
@@ -70,8 +73,9 @@ class ManifestJob:
         fits: list[Fit] = []
         with Progress("Aligning", len(self._samples), show=config.show_progressbar) as progress:
             while group := list(islice(samples, config.batch_size)):
-                fits += self._align_group(acoustic, group)
-                progress.update(len(fits))
+                for fit in self._align_group(acoustic, group):
+                    fits.append(fit)
+                    progress.update(len(fits))
         if config.output_dir:
             aligned = sum(math.isfinite(fit.misfit) for fit in fits)
             log.info(f"Wrote the alignments of {counted(aligned, 'row')} to {config.output_dir}.")
@@ -89,38 +93,33 @@ class ManifestJob:
                 f"{counted(self._failures, 'row')} failed, named above. The rest is done."
             )
 
-    def _align_group(self, acoustic: "AcousticModel", samples: Sequence[Sample]) -> list[Fit]:
-        fits, loaded = [], []
+    def _align_group(self, acoustic: "AcousticModel", samples: Sequence[Sample]) -> Iterator[Fit]:
+        """Short rows share batches. A long one is split at its pauses, and done at once."""
+        config, spec = self._config, self._spec
+        short: list[tuple[Sample, Segment]] = []
         for sample in samples:
             try:
-                loaded.append((sample, *self._load(sample)))
+                audio = load_audio(sample, spec.sample_rate)
             except DataError as error:
                 self._fail(sample.where, str(error))
-                fits.append(Fit(sample, math.inf, problem=str(error)))
-        segments = chain.from_iterable(parts for _, _, parts in loaded)
-        outputs = iter(run_segments(acoustic, segments, self._config))
-        for sample, end, parts in loaded:
-            fits.append(
-                self._align(sample, end, Frames.of(islice(outputs, len(parts)), self._spec))
-            )
-        return fits
+                yield Fit(sample, math.inf, problem=str(error))
+                continue
+            seconds = len(audio) / spec.sample_rate
+            if seconds <= config.max_segment_ms / 1000:
+                short.append((sample, Segment(0.0, seconds, audio)))
+            else:
+                windows = chain.from_iterable(run_waveform(acoustic, audio, config))
+                yield self._align(sample, seconds, Frames.of(windows, spec))
+        outputs = chain.from_iterable(run_segments(acoustic, (whole for _, whole in short), config))
+        for (sample, whole), output in zip(short, outputs, strict=True):
+            yield self._align(sample, whole.end, Frames.of([output], spec))
 
-    def _load(self, sample: Sample) -> tuple[float, list[Segment]]:
-        """The time at which the clip ends. A clip is run whole unless it is long."""
-        rate, start = self._spec.sample_rate, sample.offset or 0.0
-        audio = load_audio(sample, rate)
-        parts = [Segment(0.0, len(audio) / rate, audio)]
-        if parts[0].end > self._config.max_segment_ms / 1000:
-            parts = list(split_at_pauses([audio], rate, self._config))
-        moved = [Segment(start + part.start, start + part.end, part.audio) for part in parts]
-        return start + len(audio) / rate, moved
-
-    def _align(self, sample: Sample, end: float, frames: Frames) -> Fit:
+    def _align(self, sample: Sample, seconds: float, frames: Frames) -> Fit:
         config, alphabet = self._config, self._spec.alphabet
         script = Script.from_lines([sample.transcript], self._speller)
         labels, _ = best_path(frames.winners, alphabet.blank)
         hypothesis = " ".join(alphabet.decode(labels).split())
-        ctc_path = force_align(frames, Target.exactly(script.labels))
+        ctc_path = force_align(frames, Target.exactly(script.labels), config.show_progressbar)
         if not script.labels or (ctc_path.starts == ctc_path.stops).any():
             problem = "the audio is too short for its text. Check that they belong together."
             if not script.labels:
@@ -134,9 +133,11 @@ class ManifestJob:
             problem = f"the alphabet cannot spell {script.unspellable[0].text!r}"
             log.warn(f"{sample.where}: {problem}, so it is left out.")
         if config.output_dir:
+            start = sample.offset or 0.0
+            frames = replace(frames, edges=frames.edges + start)
             words = time_words(script, frames, ctc_path, alphabet, config.min_pause_ms / 1000)
-            start = round(sample.offset or 0.0, 3)
-            alignment = Alignment(_audio_name(sample), start, round(end, 3), script, words)
+            span = round(start, 3), round(start + seconds, 3)
+            alignment = Alignment(_audio_name(sample), *span, script, words)
             write_alignment(alignment, self._stems[sample], config.output_format)
         shortfall = max(0.0, frames.best_score - float(ctc_path.scores.sum()))
         return Fit(sample, shortfall / max(len(script.labels), len(labels)), hypothesis, problem)
@@ -172,5 +173,8 @@ def _write_ranking(path: Path, fits: Sequence[Fit]) -> None:
     for sample, misfit, hypothesis, problem in fits:
         audio = sample.path if protocol_of(sample.path) else Path(sample.path).absolute()
         row = [audio, sample.transcript, hypothesis, f"{misfit:.3f}", sample.line, problem]
+        # A leading space keeps a cell from being a formula. The usual apostrophe would not do:
+        # read back as a manifest, it would be a letter of the transcript.
+        row = [f" {cell}" if str(cell).startswith(_FORMULA_STARTS) else cell for cell in row]
         rows.append(row + [sample.offset, sample.duration] * has_spans)
     write_atomically(path, csv_bytes(rows))

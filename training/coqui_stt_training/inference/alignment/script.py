@@ -14,6 +14,9 @@ from coqui_stt_training.text.alphabet import Alphabet
 from coqui_stt_training.text.tags import TAG
 
 _SENTENCE_END = re.compile(r"(?<=[.!?…؟।])\s+|(?<=[.!?…][\"'”’»)])\s+|(?<=[。！？])")
+# Unicode files these under punctuation, but they stand for words. Other signs are symbols to it.
+_SPOKEN_SIGNS = "#%&@§¶‰‱⁊٪؉؊＃％＆＠﹟﹪﹠﹫"
+_PRIVATE_USE = 0x100000
 
 
 class ScriptWord(NamedTuple):
@@ -63,9 +66,7 @@ class Script:
         openings = {word.sentence: word.first for word in reversed(self.words)}
         breaks = np.unique([*openings.values(), len(self.labels)])
         gaps = np.unique([*(word.first for word in self.words), len(self.labels)])
-        return Target(
-            np.array(self.labels, np.intp), gaps, breaks[: None if len(breaks) > 2 else 0]
-        )
+        return Target(np.array(self.labels, np.intp), gaps, breaks, may_skip=len(breaks) > 2)
 
 
 class Speller:
@@ -74,10 +75,14 @@ class Speller:
     def __init__(self, alphabet: Alphabet) -> None:
         self.alphabet = alphabet
         self._words = AlphabetWords(alphabet)
+        # Disguised, a sign that cannot be spelled stays in its word as a digit does.
+        signs = [ord(sign) for sign in _SPOKEN_SIGNS if alphabet.unknown_characters(sign)]
+        self._disguise = {sign: _PRIVATE_USE + sign for sign in signs}
+        self._reveal = {_PRIVATE_USE + sign: sign for sign in signs}
 
     def split(self, text: str) -> Iterator[tuple[str, list[int]]]:
-        for index, part in enumerate(TAG.split(text)):
+        for index, part in enumerate(TAG.split(text.translate(self._disguise))):
             # A tag that the model lacks must not be read out as the word inside it.
             for word in [part] if index % 2 else self._words.split(part):
                 is_known = not self.alphabet.unknown_characters(word)
-                yield word, self.alphabet.encode(word) if is_known else []
+                yield word.translate(self._reveal), self.alphabet.encode(word) if is_known else []

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 Integers = NDArray[np.intp]
 
-# In nats: for a frame of speech that the text lacks, and for a label that is never spoken.
-_EXTRA_SPEECH_COST = 5.0
+# In nats. A frame of speech that the text lacks is dear inside a sentence and cheap between two,
+# or else the words beside an untranscribed sentence would stretch into it.
+_EXTRA_SPEECH_COSTS = np.array([5.0, 1.0], np.float32)
 _UNSPOKEN_LABEL_COST = 6.5
 _FRAMES_AT_ONCE = 128
 _JUMP, _SKIP = 2, 3
@@ -23,7 +24,9 @@ class Target:
     gaps: Integers
     """Where there may be speech that the labels lack."""
     breaks: Integers
-    """The labels from one of these to the next may be passed over."""
+    """The edges of sentences, where such speech is likely."""
+    may_skip: bool = False
+    """Whether the labels from one break to the next may be passed over."""
 
     @classmethod
     def exactly(cls, labels: list[int]) -> "Target":
@@ -34,7 +37,8 @@ class Target:
             first, last = np.searchsorted(positions, [start, stop + 1])
             return positions[first:last] - start
 
-        return Target(self.labels[start:stop], within(self.gaps), within(self.breaks))
+        labels = self.labels[start:stop]
+        return Target(labels, within(self.gaps), within(self.breaks), self.may_skip)
 
 
 @dataclass(frozen=True)
@@ -50,15 +54,18 @@ class CtcPath:
 def viterbi(log_probabilities: NDArray[Any], target: Target) -> CtcPath:
     """The blank is the last class. No label is aligned if the frames are too few for them."""
     frames, classes = log_probabilities.shape
-    # Even states are the blanks between the labels. Those in gaps read a column of their own.
+    # Even states are the blanks between the labels. Gaps and breaks have their own columns.
     columns = np.full(2 * len(target.labels) + 1, classes - 1)
     columns[1::2] = target.labels
     columns[2 * target.gaps] = classes
+    columns[2 * target.breaks] = classes + 1
     states = _likeliest_states(log_probabilities, target, columns)
     if states is None:
         nowhere = np.zeros(len(target.labels), np.intp)
         return CtcPath(nowhere, nowhere, np.zeros(frames, np.float32))
     scores = np.empty(frames, np.float32)
+    # Speech that is cheap to pass over must still lower the confidence of a clip that holds it.
+    columns = columns.clip(max=classes)
     for first in range(0, frames, _FRAMES_AT_ONCE):
         block = _block(log_probabilities, first)
         chosen = columns[states[first : first + len(block)]]
@@ -86,7 +93,7 @@ def _likeliest_states(
             best, jumped = np.maximum(scores, one_back), two_back + jump_costs
             move[jumped > best] = _JUMP
             np.maximum(best, jumped, out=best)
-            if len(origins):
+            if target.may_skip:
                 skipped = scores[origins] + skip_costs
                 wins = skipped > best[landings]
                 winners = landings[wins]
@@ -105,6 +112,7 @@ def _likeliest_states(
 
 
 def _block(log_probabilities: NDArray[Any], first: int) -> NDArray[np.float32]:
-    """Some frames, with one more column for the blank of a gap."""
+    """Some frames, with two more columns: for the blank of a gap, and of a break."""
     block = np.asarray(log_probabilities[first : first + _FRAMES_AT_ONCE], np.float32)
-    return np.column_stack([block, np.maximum(block[:, -1], block.max(1) - _EXTRA_SPEECH_COST)])
+    extra_speech = block.max(axis=1, keepdims=True) - _EXTRA_SPEECH_COSTS
+    return np.hstack([block, np.maximum(block[:, -1:], extra_speech)])

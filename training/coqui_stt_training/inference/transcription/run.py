@@ -62,7 +62,7 @@ def _utterances(
 ) -> Iterator[Utterance]:
     spec, has_speech = acoustic.model.spec, False
     needs_words = output_format(config) in FORMATS_WITH_WORDS
-    for group in run_recording(acoustic, stream, config):
+    for group in run_recording(acoustic, stream, stream.claimed_seconds, config):
         has_speech = True
         decoded = decoder.labels([output.probabilities for output in group])
         for output, labels in zip(group, decoded, strict=True):
