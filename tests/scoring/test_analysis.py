@@ -39,6 +39,9 @@ def test_measurements_fall_into_ranges_and_whole_numbers_do_not():
     ranges = Breakdown.of(result, "", [str(n / 2) for n in range(21)]).groups
     assert [group.name for group in ranges] == ["0 to 2", "2 to 4", "4 to 6", "6 to 8", "8 to 10"]
     assert len(Breakdown.of(result, "", [str(n) for n in range(21)]).groups) == 21
+    gappy = Breakdown.of(result, "", ["", *(str(n / 2) for n in range(20))]).groups
+    assert [len(group.samples) for group in gappy] == [1, 4, 4, 3, 4, 5]
+    assert len(Breakdown.of(result, "", ["x", *(str(n / 2) for n in range(20))]).groups) == 21
 
 
 @pytest.fixture

@@ -1,8 +1,9 @@
 """What a test report says beyond Coqui STT's: kinds of error, intervals and breakdowns."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -84,17 +85,17 @@ def _word_counts(result: SetResult) -> list[tuple[int, int]]:
 
 def _in_ranges(values: Sequence[str]) -> Sequence[str]:
     """Measurements, such as durations, fall into ranges. Whole numbers may be names, and stay."""
-    try:
-        numbers: Mapping[str, float] = {value: float(value) for value in values if value}
-    except ValueError:
-        return values
-    present = np.array([numbers[value] for value in values if value])
-    if len(numbers) <= 2 * _RANGES or not np.isfinite(present).all() or not (present % 1).any():
-        return values
-    edges = np.unique(np.quantile(present, np.linspace(0, 1, _RANGES + 1), method="nearest"))
+    import pandas as pd
 
-    def name(value: str) -> str:
-        index = int(np.searchsorted(edges[1:-1], numbers[value], side="right"))
-        return f"{edges[index]:g} to {edges[min(index + 1, len(edges) - 1)]:g}"
-
-    return [value and name(value) for value in values]
+    cells = pd.Series(values, dtype=object)
+    numbers = pd.to_numeric(cells[cells != ""], errors="coerce")
+    if (
+        numbers.nunique() <= 2 * _RANGES
+        or not np.isfinite(numbers).all()
+        or not (numbers % 1).any()
+    ):
+        return values
+    edges = np.unique(np.quantile(numbers, np.linspace(0, 1, _RANGES + 1), method="nearest"))
+    names = [f"{low:g} to {high:g}" for low, high in pairwise(edges)]
+    ranges = pd.cut(numbers, [*edges[:-1], np.inf], right=False, labels=names, ordered=False)
+    return ranges.astype(object).reindex(cells.index, fill_value="").tolist()

@@ -1,6 +1,5 @@
 """How far a pooled error rate, or the difference of two, could move on another test set."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -29,10 +28,9 @@ def estimate(counts: Sequence[tuple[int, int]], groups: Sequence[str] | None = N
     With `groups`, such as each clip's speaker, whole groups are drawn in place of clips.
     """
     if groups is not None:
-        totals: defaultdict[str, tuple[int, int]] = defaultdict(lambda: (0, 0))
-        for group, (errors, length) in zip(groups, counts, strict=True):
-            totals[group] = totals[group][0] + errors, totals[group][1] + length
-        counts = list(totals.values())
+        import pandas as pd
+
+        counts = pd.DataFrame(counts).groupby(np.array(groups, object)).sum().to_numpy().tolist()
     # Clips with equal counts are interchangeable, so the cost hardly grows with the set,
     # and the result does not hang on its order.
     kinds, shares = np.unique(np.array(counts, np.int64), axis=0, return_counts=True)
