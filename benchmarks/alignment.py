@@ -108,9 +108,8 @@ def transcription(model, clips, folder):
     quietly(transcribe, *model, *flags)
     hypothesis = (folder / "joined.txt").read_text("utf-8")
     reference = " ".join(sample.transcript for sample, _, _ in clips)
-    print(
-        f"Greedy WER of transcribe on the whole: {SampleResult.of('', reference, hypothesis).wer:.1%}"
-    )
+    wer = SampleResult.of("", reference, hypothesis).wer
+    print(f"Greedy WER of transcribe on the whole: {wer:.1%}")
 
 
 def memory(model, folder, lengths):
