@@ -223,5 +223,5 @@ def test_vctk(tmp_path):
 
 def test_ljspeech(tmp_path):
     run(ljspeech, lay_out(tmp_path, LJSPEECH))
-    assert column(tmp_path / "all.csv") == ["in fourteen sixty five", "two cells"]
+    assert column(tmp_path / "all.csv") == ["in fourteen sixty-five", "two cells"]
     assert skipped(tmp_path / "all.csv") == [(3, "malformed_row")]

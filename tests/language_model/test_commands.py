@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -85,6 +86,36 @@ def test_the_vocabulary_is_limited_and_losses_are_reported(capsys):
     assert "cannot write, such as '42'" in capsys.readouterr().out
     assert words_of(build("--text t.txt --vocab words.txt")) == {"a", "zoo"}
     assert words_of(build("--text t.txt --arpa_prune 2")) == {"b"}
+
+
+def test_turkish_capitals_follow_the_locale(capsys):
+    Path("model/alphabet.txt").write_text("\n".join(" abiıklmnrstu"), "utf-8")
+    Path("t.txt").write_text("İstanbul, İki IRMAK", "utf-8")
+    assert words_of(build("--text t.txt --locale tr")) == {"istanbul", "iki", "ırmak"}
+    assert "--locale" not in capsys.readouterr().out
+    assert words_of(build("--text t.txt")) == {"istanbul", "iki", "irmak"}
+    assert "give --locale" in capsys.readouterr().out
+
+
+def test_marks_of_the_alphabet_can_be_kept_within_words_only():
+    Path("model/alphabet.txt").write_text("\n".join(" amst.:S"))
+    Path("t.txt").write_text("Sa maSa t.a ta: ma.")
+    assert words_of(build("--text t.txt")) == {"Sa", "maSa", "t.a", "ta:", "ma."}
+    assert words_of(build("--text t.txt --keep_characters :")) == {"sa", "maSa", "t.a", "ta:", "ma"}
+
+
+@pytest.mark.parametrize("source", ["--text corpus.txt", "--lm full.arpa"])
+def test_a_full_disk_is_named(capsys, source):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with pytest.raises(SystemExit):
+            build(f"{source} --package disk/out.scorer")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert re.search(r"E \S*disk(/out.scorer)?: File too large", capsys.readouterr().out)
+    assert not list(Path("disk").iterdir())
 
 
 def test_a_bytes_scorer_models_characters_and_the_space():

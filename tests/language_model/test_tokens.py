@@ -21,6 +21,8 @@ LOWER = f" {string.ascii_lowercase}'"
         (LOWER, "in 1984, café", "in 1984 café"),
         (LOWER, "<s> a <unk> </s> ...", "a <masked>"),
         (LOWER[:-1], "don't", "dont"),
+        (LOWER, "The U.S.A. (ﬁne) & ‘two words’", "the usa fine & two words"),
+        (LOWER + ":S7", "Ka:lu, MaSa. 7A", "ka:lu maSa 7a"),
         (LOWER.upper(), "a Cat", "A CAT"),
         (LOWER + "C,", "Cat, Dog", "Cat, dog"),
         (LOWER + "é", "Cafe\u0301!", "café"),

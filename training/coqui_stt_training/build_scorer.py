@@ -19,13 +19,19 @@ from coqui_stt_training.language_model.packaging import (
 )
 from coqui_stt_training.language_model.tokens import AlphabetWords, Characters
 from coqui_stt_training.text.alphabet import Alphabet
+from coqui_stt_training.text.lines import readable_path
+from coqui_stt_training.text.unicode import canonical
 
 
 def build_scorer(argv: Sequence[str] | None = None) -> None:
     flags = _parse(argv)
     shared.prepare_package(flags, flags.text or [])
     alphabet = Alphabet.for_bytes() if flags.bytes_output_mode else shared.alphabet_of(flags)
-    target = Target(flags.package, alphabet, flags.default_alpha, flags.default_beta)
+    target = Target(
+        flags.package, alphabet, flags.default_alpha, flags.default_beta, flags.locale or ""
+    )
+    if "ı" in alphabet.labels and flags.text and not flags.locale:
+        log.warn("The alphabet has ı. If that is the lower case of I, give --locale, such as tr.")
     words = read_word_list(flags.vocab) if flags.vocab else None
     size = _from_text(flags, words, target) if flags.text else _from_model(flags, words, target)
     log.info(
@@ -35,7 +41,11 @@ def build_scorer(argv: Sequence[str] | None = None) -> None:
 
 
 def _from_text(flags: argparse.Namespace, words: list[str] | None, target: Target) -> int:
-    tokeniser = Characters() if target.alphabet.bytes_mode else AlphabetWords(target.alphabet)
+    keep = flags.keep_characters and canonical(readable_path(flags.keep_characters))
+    alphabet = target.alphabet
+    tokeniser = (
+        Characters() if alphabet.bytes_mode else AlphabetWords(alphabet, target.locale, keep)
+    )
     allowed = {" ", *tokeniser.split(" ".join(words))} if words else None
     recipe = replace(shared.recipe_of(flags), allowed_words=allowed)
     with model_from_text(flags.text, tokeniser, recipe, target.path.parent) as model:
@@ -45,7 +55,9 @@ def _from_text(flags: argparse.Namespace, words: list[str] | None, target: Targe
 def _from_model(flags: argparse.Namespace, words: list[str] | None, target: Target) -> int:
     with explaining_scorer_errors():
         if not is_arpa(flags.lm):
-            shared.refuse(flags, shared.LAYOUT_FLAGS, "on a model that is a binary already")
+            shared.refuse(
+                flags, [*shared.LAYOUT_FLAGS, "locale"], "on a model that is a binary already"
+            )
     return package_model(flags.lm, words, target, shared.layout_of(flags))
 
 
@@ -69,6 +81,12 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         const=True,
         help="build for a model in bytes output mode, without naming its folder",
     )
+    add("--locale", help="the language, for its lower case: tr makes I a dotless i")
+    add(
+        "--keep_characters",
+        metavar="CHARS",
+        help="the marks and capitals to keep at the edges of words (all that the alphabet has)",
+    )
     shared.add_package_flags(parser)
     shared.add_estimation_flags(parser)
     flags = parser.parse(argv)
@@ -78,12 +96,18 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
             "Give either --text, to estimate a language model, or --lm, to package one."
         )
     if flags.lm:
-        shared.refuse(flags, shared.ESTIMATION_FLAGS, "with --lm, which is estimated already")
+        shared.refuse(
+            flags,
+            [*shared.ESTIMATION_FLAGS, "keep_characters"],
+            "with --lm, which is estimated already",
+        )
     if not flags.kenlm_bins:
         shared.refuse(flags, ["max_arpa_memory"], "without --kenlm_bins")
     if flags.bytes_output_mode:
         reason = "with --bytes_output_mode, which fixes the alphabet"
         shared.refuse(flags, ["checkpoint_dir", "alphabet_config_path"], reason)
+        reason = "with --bytes_output_mode, which takes the text as it is"
+        shared.refuse(flags, ["locale", "keep_characters"], reason)
     return flags
 
 

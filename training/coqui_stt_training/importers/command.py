@@ -17,6 +17,9 @@ from coqui_stt_training.importers.pipeline import Settings, import_corpus
 from coqui_stt_training.importers.transcripts import TextRules, load_validator
 from coqui_stt_training.importers.wav_names import DEFAULT_RATE
 from coqui_stt_training.text.alphabet import Alphabet
+from coqui_stt_training.text.cleaning import Cleaning
+from coqui_stt_training.text.lines import readable_path
+from coqui_stt_training.text.unicode import canonical
 
 Reader = Callable[[argparse.Namespace], Corpus]
 
@@ -27,6 +30,7 @@ def make_parser(
     *,
     downloads: bool = False,
     convert: bool = True,
+    coqui_cleaning: bool = False,
     min_sec: float = 0,
     max_sec: float = 0,
 ) -> argparse.ArgumentParser:
@@ -35,7 +39,7 @@ def make_parser(
     parser.set_defaults(downloads=downloads, convert=convert)
     _add_output_flags(parser.add_argument_group("output").add_argument)
     _add_audio_flags(parser, convert, min_sec, max_sec)
-    _add_text_flags(parser)
+    _add_text_flags(parser, coqui_cleaning)
     if downloads:
         add = parser.add_argument_group("download").add_argument
         add("--url", help="another address of the archive, or of its folder if it ends in /")
@@ -134,7 +138,7 @@ def _add_audio_flags(
         group.add_argument(name, type=seconds, default=default, metavar="S", help=text)
 
 
-def _add_text_flags(parser: argparse.ArgumentParser) -> None:
+def _add_text_flags(parser: argparse.ArgumentParser, coqui_cleaning: bool) -> None:
     group = parser.add_argument_group("text")
     either = group.add_mutually_exclusive_group().add_argument
     either("--locale", default="", help="the language, for its lower case: tr makes I a dotless i")
@@ -146,6 +150,14 @@ def _add_text_flags(parser: argparse.ArgumentParser) -> None:
         help="clean with its validate_label(text), which returns text, or None to skip the row",
     )
     add = group.add_argument
+    add("--keep_characters", default="", metavar="CHARS", help="never remove or change these")
+    add(
+        "--word_marks",
+        choices=("keep", "remove"),
+        help="tags, and marks, digits and capitals within words, as in ka:lu, ma7a and maSa "
+        f"(default: {'remove, as Coqui STT did' if coqui_cleaning else 'keep'})",
+    )
+    parser.set_defaults(coqui_cleaning=coqui_cleaning)
     add("--normalize", action="store_true", help="take off accents, and drop other non-ASCII")
     add("--filter_alphabet", type=Path, metavar="FILE", help="skip rows that it cannot spell")
     add("--space_after_every_character", action="store_true", help="make each character a word")
@@ -166,12 +178,20 @@ def _settings(flags: argparse.Namespace) -> Settings:
     if too_long and not flags.max_sec:
         raise FlagError("--save_excluded_max_sec_to_disk needs a limit. Give --max_sec.")
     validator = str if flags.no_clean else None
+    if (flags.no_clean or flags.validate_label_locale) and (
+        flags.keep_characters or flags.word_marks
+    ):
+        raise FlagError(
+            "--keep_characters and --word_marks adjust the default cleaning, which --no_clean and "
+            "--validate_label_locale replace. Remove one."
+        )
+    word_marks = flags.word_marks == "keep" if flags.word_marks else not flags.coqui_cleaning
     text = TextRules(
+        Cleaning(flags.locale, canonical(readable_path(flags.keep_characters)), word_marks),
         load_validator(flags.validate_label_locale) if flags.validate_label_locale else validator,
         flags.normalize,
         Alphabet.from_file(flags.filter_alphabet) if flags.filter_alphabet else None,
         flags.space_after_every_character,
-        flags.locale,
     )
     audio = AudioRules(flags.sample_rate or DEFAULT_RATE, flags.min_sec, flags.max_sec)
     workers = flags.workers or usable_cores()

@@ -56,6 +56,7 @@ class Corpus:
     seconds_per_character: float = 0.0
     trim_silence: bool = False
     ascii_only: bool = False
+    drop_noise_tags: bool = False
     advice: str = ""
 
 

@@ -44,6 +44,7 @@ class Settings:
 
 class _Entry(NamedTuple):
     row: Utterance
+    cleaned: str
     transcript: str
 
     @property
@@ -58,9 +59,13 @@ def import_corpus(corpus: Corpus, settings: Settings) -> None:
     writer = ManifestWriter(settings.folder, origin_of([corpus.root], settings.folder))
     if not settings.force:
         writer.refuse_to_replace_others(corpus.manifests)
+    cleaning = replace(
+        settings.text.cleaning, locale=settings.text.cleaning.locale or corpus.locale
+    )
     text = replace(
         settings.text,
-        locale=settings.text.locale or corpus.locale,
+        cleaning=cleaning.fitted_to(row.text for rows in corpus.manifests.values() for row in rows),
+        drop_noise_tags=corpus.drop_noise_tags,
         ascii_only=settings.text.ascii_only or corpus.ascii_only,
     )
     entries = {name: list(_with_transcripts(rows, text)) for name, rows in corpus.manifests.items()}
@@ -75,6 +80,8 @@ def import_corpus(corpus: Corpus, settings: Settings) -> None:
     # Only now is anything said, so that `| head` cannot leave some manifests old and some new.
     for name, (kept, skipped) in outcomes.items():
         _account(settings.folder / name, kept, skipped)
+    imported = {entry.source: entry for kept, _ in outcomes.values() for entry, _ in kept}
+    text.report((entry.row.text, entry.cleaned) for entry in imported.values())
     if settings.too_long_manifest:
         _save_too_long(settings.too_long_manifest, entries, clips, settings)
     if not has_rows:
@@ -95,7 +102,7 @@ def _with_transcripts(rows: list[Row], rules: TextRules) -> Iterator[_Entry | Sk
             yield row.skipped("malformed_row", "a manifest cannot hold this path or speaker")
         elif isinstance(transcript := rules.transcript(row), Skipped):
             yield transcript
-        elif (source := (entry := _Entry(row, transcript)).source) in first_lines:
+        elif (source := (entry := _Entry(row, *transcript)).source) in first_lines:
             yield row.skipped("duplicate", f"line {first_lines[source]} has the same audio")
         else:
             first_lines[source] = row.line

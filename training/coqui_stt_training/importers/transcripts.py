@@ -1,63 +1,95 @@
 """From a corpus's text to a transcript, as the text flags ask."""
 
+import re
 import runpy
-from collections.abc import Callable
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from coqui_stt_training.base.errors import DataError, FlagError
-from coqui_stt_training.importers.cleaning import Unspeakable, clean_text, to_ascii
 from coqui_stt_training.importers.corpus import Skipped, Utterance
 from coqui_stt_training.text.alphabet import Alphabet
+from coqui_stt_training.text.changes import report_changes, word_pairs
+from coqui_stt_training.text.cleaning import Cleaning, Unspeakable
 from coqui_stt_training.text.unicode import clusters, describe_character
 
 Validator = Callable[[str], object]
 
+_NOISE_TAG = re.compile(
+    r"[<\[{](?:sil|silence|noise|vocalized-noise|laugh|laughter|breath|cough|smack)[>\]}]",
+    re.IGNORECASE,
+)
+
 
 @dataclass(frozen=True)
 class TextRules:
-    """A `validator` takes the place of the default cleaning."""
+    """A `validator` takes the place of `cleaning`."""
 
+    cleaning: Cleaning
     validator: Validator | None = None
     ascii_only: bool = False
     alphabet: Alphabet | None = None
     space_characters: bool = False
-    locale: str = ""
+    drop_noise_tags: bool = False
 
-    def transcript(self, row: Utterance) -> str | Skipped:
+    def transcript(self, row: Utterance) -> tuple[str, str] | Skipped:
+        """The cleaned text, and the same as the manifest spells and spaces it."""
+        text, _ = self._without_noise(row.text)
         if self.validator:
-            text = self._validate(self.validator, row)
-            if text is None:
+            if (cleaned := self._validate(self.validator, text, row)) is None:
                 return row.skipped("rejected_text", "validate_label returned None")
         else:
             try:
-                text = clean_text(row.text, self.locale)
+                cleaned = self._folded(self.cleaning.clean(text))
             except Unspeakable as reason:
                 return row.skipped(reason.kind, str(reason))
-            text = to_ascii(text) if self.ascii_only else text
-        if not text:
+        if not cleaned:
             detail = "cleaning left nothing" if row.text.strip() else "the row has no text"
             return row.skipped("empty_transcript", detail)
-        if self.space_characters:
-            text = " ".join(clusters(text.replace(" ", "")))
-        if self.alphabet is None:
-            return text
-        if unknown := self.alphabet.unknown_characters(text):
+        text = " ".join(clusters(cleaned.replace(" ", ""))) if self.space_characters else cleaned
+        if self.alphabet is not None and (unknown := self.alphabet.unknown_characters(text)):
             listed = ", ".join(map(describe_character, dict.fromkeys(unknown)))
             return row.skipped("unknown_characters", f"the alphabet lacks {listed}")
-        return self.alphabet.spell(text)
+        return cleaned, text if self.alphabet is None else self.alphabet.spell(text)
 
-    def _validate(self, validator: Validator, row: Utterance) -> str | None:
+    def report(self, texts: Iterable[tuple[str, str]]) -> None:
+        """`texts` are the corpus's, each with its cleaned form."""
+
+        def pairs() -> Iterator[tuple[str, str]]:
+            for written, cleaned in texts:
+                text, tags = self._without_noise(written)
+                yield from word_pairs(text, cleaned)
+                yield from ((tag, "") for tag in tags)
+
+        remedy = "give --keep_characters" + " or --word_marks keep" * (not self.cleaning.word_marks)
+        remedy = "check --validate_label_locale and --normalize" if self.validator else remedy
+        report_changes(pairs(), self.cleaning, remedy)
+
+    def _without_noise(self, text: str) -> tuple[str, list[str]]:
+        if not self.drop_noise_tags or set("[<{") & set(self.cleaning.keep):
+            return text, []
+        return " ".join(_NOISE_TAG.sub(" ", text).split()), _NOISE_TAG.findall(text)
+
+    def _folded(self, text: str) -> str:
+        """Coqui STT's --normalize: accents are taken off, and other non-ASCII is dropped."""
+        if not self.ascii_only:
+            return text
+        keep = self.cleaning.keep
+        parts = (each if each in keep else unicodedata.normalize("NFKD", each) for each in text)
+        return " ".join("".join(c for c in "".join(parts) if c.isascii() or c in keep).split())
+
+    def _validate(self, validator: Validator, text: str, row: Utterance) -> str | None:
         try:
-            text = validator(to_ascii(row.text) if self.ascii_only else row.text)
-            if not (text is None or isinstance(text, str)):
-                raise TypeError(f"it returned {text!r}, and not text or None")
+            result = validator(self._folded(text))
+            if not (result is None or isinstance(result, str)):
+                raise TypeError(f"it returned {result!r}, and not text or None")
         except Exception as error:
             raise DataError(
                 f"{row.source}:{row.line}: validate_label failed on {row.text!r} with {error!r}. "
                 "Mend the file given to --validate_label_locale."
             ) from error
-        return text and " ".join(text.replace("\0", "").split())
+        return result and " ".join(result.replace("\0", "").split())
 
 
 def load_validator(path: Path) -> Validator:

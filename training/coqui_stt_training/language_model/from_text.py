@@ -44,6 +44,9 @@ def model_from_text(
             raise SttError(
                 "Out of memory. Lower --arpa_order, raise --arpa_prune, or give --kenlm_bins."
             ) from None
+        except OSError as error:
+            error.filename = error.filename or str(work_folder.resolve())
+            raise
         yield model
 
 

@@ -35,11 +35,8 @@ def estimate_arpa(text: Path, vocabulary: Iterable[str], recipe: Recipe) -> Path
     arguments = ["--order", str(recipe.order), "--memory", recipe.kenlm_memory]
     arguments += ["--temp_prefix", f"{text.parent}/", "--text", str(text), "--arpa", str(arpa)]
     arguments += ["--limit_vocab_file", str(words), "--prune", *map(str, recipe.prune_counts)]
-    _run(
-        recipe,
-        "lmplz",
-        [*arguments, "--discount_fallback"] if recipe.discount_fallback else arguments,
-    )
+    arguments += ["--discount_fallback"] * recipe.discount_fallback
+    _run(recipe, "lmplz", arguments, text.parent)
     return arpa
 
 
@@ -51,11 +48,11 @@ def build_binary(arpa: Path, recipe: Recipe) -> Path:
     if layout.quantiser_bits and not recipe.probing:
         arguments += ["-q", str(layout.quantiser_bits)]
     kind = "probing" if recipe.probing else "trie"
-    _run(recipe, "build_binary", [*arguments, kind, str(arpa), str(binary)])
+    _run(recipe, "build_binary", [*arguments, kind, str(arpa), str(binary)], arpa.parent)
     return binary
 
 
-def _run(recipe: Recipe, name: str, arguments: list[str]) -> None:
+def _run(recipe: Recipe, name: str, arguments: list[str], scratch: Path) -> None:
     log.info(f"Running KenLM's {name}...")
     printed = []
     with subprocess.Popen(
@@ -76,7 +73,7 @@ def _run(recipe: Recipe, name: str, arguments: list[str]) -> None:
             raise
     if process.returncode:
         raise SttError(
-            f"KenLM's {name} failed with status {process.returncode}. If memory or disk ran out, "
-            "lower --max_arpa_memory or raise --arpa_prune. Its last words were:\n"
-            + "\n".join(printed[-_QUOTED_LINES:])
+            f"KenLM's {name} failed with status {process.returncode}. If memory ran out, or the "
+            f"disk of {scratch.parent}, lower --max_arpa_memory or raise --arpa_prune. Its last "
+            "words were:\n" + "\n".join(printed[-_QUOTED_LINES:])
         )

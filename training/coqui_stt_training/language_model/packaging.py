@@ -27,6 +27,7 @@ class Target:
     alphabet: Alphabet
     alpha: float | None = None
     beta: float | None = None
+    locale: str = ""
 
     def __post_init__(self) -> None:
         if not self.alphabet.bytes_mode and " " not in self.alphabet.labels:
@@ -45,7 +46,7 @@ def package_model(
     """
     with explaining_scorer_errors():
         if is_arpa(source):
-            file, words = _convert_arpa(source, words, target.alphabet, layout)
+            file, words = _convert_arpa(source, words, target, layout)
         else:
             file = open_model(source)
     if words is None:
@@ -63,7 +64,11 @@ def package_model(
     scorer.set_model(file)
     scorer.set_utf8_mode(target.alphabet.bytes_mode and all(len(entry) == 1 for entry in entries))
     scorer.fill_dictionary(entries)
-    scorer.save(target.path)
+    try:
+        scorer.save(target.path)
+    except OSError as error:
+        error.filename = str(target.path)
+        raise
     return len(entries)
 
 
@@ -76,11 +81,11 @@ def explaining_scorer_errors() -> Iterator[None]:
 
 
 def _convert_arpa(
-    source: Path, words: Sequence[str] | None, alphabet: Alphabet, layout: TrieLayout
+    source: Path, words: Sequence[str] | None, target: Target, layout: TrieLayout
 ) -> tuple[ModelFile, Sequence[str] | None]:
     """Unlike a binary's hashes, an ARPA file's words can take the alphabet's case and spelling."""
     log.info(f"Reading {source}...")
-    model, speller = read_arpa(source), AlphabetWords(alphabet)
+    model, speller = read_arpa(source), AlphabetWords(target.alphabet, target.locale)
     taken, vocabulary = set(model.vocabulary), list(MARKERS)
     for word in model.vocabulary[len(MARKERS) :]:
         respelt = (speller.respell(as_text(word)) or "").encode()

@@ -1,11 +1,11 @@
 """Splits a line into the units of a language model, as an acoustic model would write them."""
 
-import unicodedata
 from collections.abc import Iterable
 from itertools import chain
 from typing import Protocol
 
 from coqui_stt_training.text.alphabet import Alphabet
+from coqui_stt_training.text.cleaning import Cleaning, lower, upper
 from coqui_stt_training.text.unicode import canonical
 
 _APOSTROPHES = str.maketrans("’‘ʼ", "'''")
@@ -49,20 +49,27 @@ class Characters:
 
 
 class AlphabetWords:
-    """Words in the alphabet's case and spelling, without the punctuation that it lacks.
+    """Words cleaned as the importers clean them, and in the alphabet's case and spelling.
 
-    A word that still cannot be written keeps its place, so that its neighbours do not meet.
+    The alphabet's marks and capitals stay: anywhere, or if `keep` is given, only those of `keep`
+    and those within words. A word that cannot be written keeps its place, so that its neighbours
+    do not meet.
     """
 
     unit_name = "word"
 
-    def __init__(self, alphabet: Alphabet) -> None:
+    def __init__(self, alphabet: Alphabet, locale: str = "", keep: str | None = None) -> None:
         self._alphabet = alphabet
+        self._cleaning = Cleaning(locale, canonical(" ".join(alphabet.labels)), strict=False)
+        self._importer = None if keep is None else Cleaning(locale, keep, True, strict=False)
+        lacking = (mark for mark in "'·\u200c\u200d" if not self.can_write(mark))
+        self._without_lacking = dict.fromkeys(map(ord, lacking))
         self._units: dict[str, tuple[str, ...]] = dict(_MARKER_UNITS)
 
     def split(self, line: str) -> Iterable[str]:
         known = self._units
-        return chain.from_iterable(known.get(word) or self._learn(word) for word in line.split())
+        words = self._cleaning.unquoted(line).replace("\0", " ").split()
+        return chain.from_iterable(known.get(word) or self._learn(word) for word in words)
 
     def can_write(self, unit: str) -> bool:
         is_word = unit != _MASKED_WORD and unit not in _MARKER_UNITS
@@ -70,30 +77,22 @@ class AlphabetWords:
 
     def respell(self, word: str) -> str | None:
         """`word` as the model writes it, in another case if need be. None if it cannot."""
+        locale = self._cleaning.locale
         for form in (word, word.translate(_APOSTROPHES)):
-            for cased in (form, form.lower(), form.upper()):
+            for cased in (form, lower(form, locale), upper(form, locale)):
                 if self.can_write(cased):
                     return self._alphabet.spell(cased)
         return None
 
     def _learn(self, word: str) -> tuple[str, ...]:
         if word not in self._units:
-            is_quoted = word[0] in "'‘" and word[-1] in "'’"
-            whole = None if is_quoted else self.respell(word)
-            pieces = [whole] if whole else self._without_punctuation(word)
-            self._units[word] = tuple(self.respell(piece) or piece for piece in pieces)
+            text = self._importer.clean(word) if self._importer else word
+            pieces = (text if self.can_write(text) else self._cleaning.clean(text)).split()
+            self._units[word] = tuple(filter(None, map(self._unit, pieces)))
         return self._units[word]
 
-    def _without_punctuation(self, word: str) -> list[str]:
-        text = "".join(map(self._kept, canonical(word).translate(_APOSTROPHES)))
-        # Paired, or beside punctuation, an apostrophe at a word's edge is a quotation mark.
-        pieces = (piece.strip("'") for piece in text.split())
-        return [_MASKED_WORD if piece in _MARKER_UNITS else piece for piece in pieces if piece]
-
-    def _kept(self, character: str) -> str:
-        if self.can_write(character):
-            return character
-        category = unicodedata.category(character)
-        if character == "'" or category == "Cf":  # these sit inside words, like a soft hyphen
-            return ""
-        return " " if category == "Cc" or category.startswith("P") else character
+    def _unit(self, piece: str) -> str:
+        if piece[0] == piece[-1] == "'":  # quotation marks
+            piece = piece.strip("'")
+        piece = self.respell(piece) or piece.translate(self._without_lacking)
+        return _MASKED_WORD if piece in _MARKER_UNITS else self.respell(piece) or piece

@@ -5,14 +5,14 @@ import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import DataError
-from coqui_stt_training.importers.cleaning import Unspeakable, clean_text
 from coqui_stt_training.importers.command import absolute_path, make_parser, run_importer
 from coqui_stt_training.importers.corpus import Corpus, Row, Utterance, malformed
+from coqui_stt_training.text.cleaning import Cleaning
 from coqui_stt_training.text.lines import read_lines
 
 _TABLES = ("test", "dev", "train", "validated", "other")
@@ -95,25 +95,21 @@ def _unquoted(cell: str) -> str:
 
 
 def _without(held_out: list[Row], rows: list[Row], locale: str) -> Iterator[Row]:
-    def wording(row: Row) -> str:
-        with suppress(Unspeakable):
-            return clean_text(row.text, locale)
-        return row.text
-
+    wording = Cleaning(locale, strict=False).clean
     others = [row for row in held_out if isinstance(row, Utterance)]
     speakers = {row.speaker for row in others} - {""}
-    sentences = set(map(wording, others))
+    sentences = {wording(row.text) for row in others}
     for row in rows:
         if isinstance(row, Utterance) and row.speaker in speakers:
             yield row.skipped("held_out", "the speaker is in dev or test")
-        elif isinstance(row, Utterance) and sentences and wording(row) in sentences:
+        elif isinstance(row, Utterance) and sentences and wording(row.text) in sentences:
             yield row.skipped("held_out", "the sentence is in dev or test")
         else:
             yield row
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = make_parser(__doc__, "the folder with the .tsv files", max_sec=10)
+    parser = make_parser(__doc__, "the folder with the .tsv files", coqui_cleaning=True, max_sec=10)
     parser.add_argument(
         "--audio_dir", type=absolute_path, metavar="DIR", help="the clips (default: FOLDER/clips)"
     )

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.data.manifest import MAX_TIME_SECONDS
-from coqui_stt_training.importers.cleaning import without_noise_tags
 from coqui_stt_training.importers.command import make_parser, run_importer
 from coqui_stt_training.importers.corpus import (
     WAV_FOLDER,
@@ -47,7 +46,11 @@ def read(flags: Namespace) -> Corpus:
     folders = visible(listing.parent for listing in listings)
     if not folders:
         raise DataError(f"{root} holds no wav.scp, nor does a folder in it. Give a data folder.")
-    return Corpus(root, {f"{folder.name}.csv": list(_rows(folder)) for folder in folders})
+    return Corpus(
+        root,
+        {f"{folder.name}.csv": list(_rows(folder)) for folder in folders},
+        drop_noise_tags=True,
+    )
 
 
 def _rows(folder: Path) -> Iterator[Row]:
@@ -75,7 +78,7 @@ def _rows(folder: Path) -> Iterator[Row]:
             # If wav.scp or segments is edited, the old clip must not be taken for the new one.
             version = hashlib.sha256(ascii((Path(audio).name, times)).encode()).hexdigest()[:6]
             stem = f"{WAV_FOLDER}/{folder.name}/{name}-{version}"
-            yield Utterance(source, number, audio, without_noise_tags(text), speaker, stem, *times)
+            yield Utterance(source, number, audio, text, speaker, stem, *times)
     listing = folder / ("wav.scp" if segments is None else "segments")
     for name, (number, _) in unused.items():
         yield Skipped(str(listing), number, "missing_transcript", f"text has no line for {name}")

@@ -76,7 +76,9 @@ def _rows(folder: Path) -> Iterator[Row]:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = make_parser(__doc__, "where LibriSpeech/ is, or is to be", downloads=True)
+    parser = make_parser(
+        __doc__, "where LibriSpeech/ is, or is to be", downloads=True, coqui_cleaning=True
+    )
     parser.add_argument(
         "--sets",
         nargs="+",

@@ -43,7 +43,9 @@ def read(flags: Namespace) -> Corpus:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = make_parser(__doc__, "where LANGUAGE/ is, or is to be", downloads=True, max_sec=15)
+    parser = make_parser(
+        __doc__, "where LANGUAGE/ is, or is to be", downloads=True, coqui_cleaning=True, max_sec=15
+    )
     parser.add_argument("--language", required=True, choices=_LANGUAGES)
     parser.add_argument(
         "--skiplist", default="", metavar="A,B", help="folders of books or speakers to leave out"

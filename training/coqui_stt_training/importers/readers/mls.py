@@ -62,6 +62,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         __doc__,
         "where mls_LANGUAGE_opus/ is, or is to be",
         downloads=True,
+        coqui_cleaning=True,
         convert=False,
         min_sec=0.85,
         max_sec=15,

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from coqui_stt_training.base import log
-from coqui_stt_training.importers.cleaning import without_noise_tags
 from coqui_stt_training.importers.command import make_parser, run_importer
 from coqui_stt_training.importers.corpus import (
     Corpus,
@@ -40,7 +39,7 @@ def read(flags: Namespace) -> Corpus:
             manifests[f"ted-{name}.csv"] = list(_rows(root / name))
         else:
             log.info(f"There is no {root / name / 'stm'}, so no ted-{name}.csv is written.")
-    return Corpus(root, manifests, absolute_paths=True, ascii_only=True)
+    return Corpus(root, manifests, absolute_paths=True, ascii_only=True, drop_noise_tags=True)
 
 
 def _rows(folder: Path) -> Iterator[Row]:
@@ -55,11 +54,13 @@ def _rows(folder: Path) -> Iterator[Row]:
                 continue
             span = f"{float(found['start'])}-{float(found['end'])}"
             stem = f"{_NAME}/{folder.name}/wav/{listing.stem}-{span}"
-            text = without_noise_tags(found["text"])
+            text = found["text"].strip()
             row = Utterance(str(listing), number, audio, text, found["speaker"], stem, *times)
             yield row.skipped("not_speech", _NOT_SPEECH) if text.lower() == _NOT_SPEECH else row
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = make_parser(__doc__, f"where {_NAME}/ is, or is to be", downloads=True)
+    parser = make_parser(
+        __doc__, f"where {_NAME}/ is, or is to be", downloads=True, coqui_cleaning=True
+    )
     run_importer(parser, read, argv)

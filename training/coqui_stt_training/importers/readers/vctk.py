@@ -57,6 +57,11 @@ def _rows_by_name(root: Path) -> Iterator[tuple[str, Row]]:
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = make_parser(
-        __doc__, "where the corpus is, or is to be", downloads=True, min_sec=1, max_sec=10
+        __doc__,
+        "where the corpus is, or is to be",
+        downloads=True,
+        coqui_cleaning=True,
+        min_sec=1,
+        max_sec=10,
     )
     run_importer(parser, read, argv)
