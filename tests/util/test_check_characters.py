@@ -13,8 +13,9 @@ def manifest(path, *transcripts):
 
 def test_lists_the_sorted_characters_of_all_files(tmp_path, capsys):
     main(["-csv", f"{manifest(tmp_path / 'a.csv', 'b a')},{manifest(tmp_path / 'b.csv', 'é')}"])
-    lines = capsys.readouterr().out.splitlines()
-    assert [line for line in lines if not line.startswith("###")] == ["[' ', 'a', 'b', 'é']"]
+    heading, listed = capsys.readouterr().out.splitlines()
+    assert heading.startswith("### 4 characters") and "b.csv" in heading
+    assert listed == "[' ', 'a', 'b', 'é']"
 
 
 def test_output_is_an_alphabet_file_in_any_locale(tmp_path):

@@ -30,13 +30,12 @@ def check_characters(manifests: Sequence[str], *, as_alphabet: bool, allow_varia
         alphabet = Alphabet.from_texts(transcripts())
     except DataError as error:
         raise _Refused(str(error)) from error
-    log.plain("### Reading in the following transcript files: ###")
-    log.plain(f"### {list(manifests)} ###")
-    log.plain("### The following unique characters were found in your transcripts: ###")
+    # A line that starts with # is a comment in an alphabet file, so all of the output is one.
+    log.plain(f"### {log.counted(alphabet.size, 'character')}, by code point, in {list(manifests)}")
     if as_alphabet:
         for label in alphabet.labels:
             log.plain("\\#" if label == "#" else label)
-        log.plain("### ^^^ You can copy-paste these into data/alphabet.txt ###")
+        log.plain("### Save this output as a file, and name it with --alphabet_config_path.")
     else:
         log.plain(str(list(alphabet.labels)))
 
