@@ -3,12 +3,13 @@
 source "$(dirname "$0")/_scenario.sh"
 
 clip one.wav
-compare() {
-  python "$root/bin/play.py" one.csv --pipe --random_seed 1 "${@:2}" >played.wav
-  python "$root/bin/compare_samples.py" one.wav played.wav "$1"
-}
-compare --no-success-output
-for spec in "overlay[source=$root/data/demo/dev.csv,snr=20]" "reverb[delay=50,decay=2]" \
+printf 'wav_filename\n%s' "$root/data/demo/clips/train-002.opus" >noise.csv
+play() { python "$root/bin/play.py" --source one.wav --number 1 --quiet true --pipe true "$@"; }
+compare() { python "$root/bin/compare_samples.py" --no-success-output "$@" one.wav played.wav; }
+play --random true >played.wav
+compare
+for spec in "overlay[source=noise.csv,snr=20]" "reverb[delay=50,decay=2]" \
   "resample[rate=4000]" "codec[bitrate=4000]" volume; do
-  compare --if-differ --augment "$spec"
+  play --random_seed 1 --augment "$spec" >played.wav
+  compare --if-differ
 done

@@ -1,5 +1,6 @@
 import io
 import os
+import resource
 import subprocess
 import sys
 import tarfile
@@ -92,6 +93,22 @@ def test_a_bad_clip_stops_it_with_nothing_left_or_is_skipped(tmp_path, capsys, t
     assert texts_of(read_manifest(target)) == TEXTS[1:]
 
 
+@pytest.mark.parametrize(
+    ("words", "named"),
+    [("a.csv", "a"), ("a.sdb", "a.sdb"), ("a.tar --samples_per_shard 2", "a.tar")],
+)
+def test_a_full_disk_names_the_path_and_leaves_nothing(tmp_path, words, named):
+    def fill_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+
+    before = set(tmp_path.iterdir())
+    command = [sys.executable, "-B", ROOT / "bin/data_set_tool.py", "--sources", "in.csv"]
+    command += ["--audio_type", "wav", "--target", *words.split()]
+    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=fill_disk)
+    assert (done.returncode, set(tmp_path.iterdir())) == (1, before)
+    assert f"E {named}: File too large" in done.stdout
+
+
 @needs_peer
 def test_the_peer_reads_our_sdb_files_and_webdataset(tmp_path):
     write_manifest("in.csv", [("0.flac", "a b"), ("1.flac", "b")])
@@ -127,6 +144,26 @@ def test_play_pipes_a_wav_and_compare_samples_tells_it_apart(tmp_path):
     assert exit_code(compare_samples.main, ["0.flac", "wet.wav"]) == 1
     assert exit_code(compare_samples.main, ["0.flac", dry, "--if-differ"]) == 1
     assert exit_code(play.main, ["in.csv", "--output", "dry"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("words", "differs"),
+    [
+        ("--source 0.flac --number 1 --quiet true --pipe true --augment volume", True),
+        ("--source 0.flac --quiet True --pipe=true --augment overlay[source=noise.csv]", True),
+        ("--source=0.flac --augment volume[p=0] reverb --quiet --pipe", True),
+        ("--source 0.flac --random true --quiet true --pipe true", False),
+        ("--source in.csv --random false --random_seed 3 --quiet true --pipe true", False),
+        ("--quiet --pipe 0.flac", False),
+        ("--quiet --pipe --augment volume 0.flac", True),
+    ],
+)
+def test_play_takes_coquis_spelling_beside_ours(tmp_path, capsysbinary, words, differs):
+    (tmp_path / "noise.csv").write_text("wav_filename\n1.flac")
+    play.main(words.split())
+    (tmp_path / "out.wav").write_bytes(capsysbinary.readouterr().out)
+    compare_samples.main(["--no-success-output", *["--if-differ"] * differs, "0.flac", "out.wav"])
+    assert capsysbinary.readouterr() == (b"", b"")
 
 
 def test_play_hands_each_sample_to_a_player(tmp_path, monkeypatch):

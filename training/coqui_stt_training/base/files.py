@@ -4,8 +4,9 @@ import csv
 import io
 import os
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,24 +17,36 @@ def atomic_writer(path: str | Path) -> Iterator[BinaryIO]:
     given = Path(path)
     if given.exists() and not given.is_file():
         # A device or a pipe, such as /dev/stdout, must be written to and not replaced.
-        with given.open("wb") as file:
+        with partial_beside(given, shown=path), given.open("wb") as file:
             yield file
         return
     target = given.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{secrets.token_hex(6)}.partial")
-    try:
+    with partial_beside(target, shown=path) as partial:
         with partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)
+
+
+@contextmanager
+def partial_beside(target: Path, *, shown: str | Path) -> Iterator[Path]:
+    """A hidden name for a file or folder in the making, which is gone after the block.
+
+    A failed write, as on a full disk, names no file or this one. It is given the name `shown`.
+    """
+    partial = target.parent / f".{secrets.token_hex(6)}.partial"
+    try:
+        yield partial
     except OSError as error:
-        if error.errno and error.filename in (None, str(partial)):
-            error.filename = str(path)
+        if error.errno and (error.filename is None or partial.name in str(error.filename)):
+            error.filename = str(shown)
         raise
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(partial, ignore_errors=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 def write_atomically(path: str | Path, content: str | bytes) -> None:

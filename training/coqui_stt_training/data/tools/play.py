@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext, redirect_stdout
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from coqui_stt_training.data.formats.encoding import encode_lossless
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.data.sources.unlabelled import read_recordings
 
+_SWITCHES = ("--random", "--force", "--pipe", "--quiet")
 _PLAYERS = (
     ("afplay",),
     ("pw-play",),
@@ -128,11 +129,28 @@ def _play_with(command: Sequence[str], content: bytes) -> None:
             raise SttError(f"{command[0]} could not play. Write the samples with --output FOLDER.")
 
 
+def _with_bare_switches(argv: Sequence[str]) -> list[str]:
+    """Coqui STT 1.4 gives each switch a value: `--pipe true`."""
+    words: list[str] = []
+    for word in argv:
+        for part in word.split("=", 1) if word.partition("=")[0] in _SWITCHES else [word]:
+            if not (words and words[-1] in _SWITCHES and part.lower() in ("true", "false")):
+                words.append(part)
+            elif part.lower() == "false":
+                words.pop()
+    return words
+
+
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("source", help="a manifest, SDB file, WebDataset, audio file or folder of audio files")
-    add("--augment", action="append", default=[], metavar="SPEC", help="may be repeated")
+    words = _with_bare_switches(sys.argv[1:] if argv is None else argv)
+    # Coqui STT 1.4 names the source with a flag, so there one --augment can take several specs.
+    is_named = any(word.partition("=")[0] == "--source" for word in words)
+    kinds = "a manifest, SDB file, WebDataset, audio file or folder of them; or --source SOURCE"
+    add("--source" if is_named else "source", help=kinds)
+    specs: dict[str, Any] = {"action": "extend", "nargs": "+" if is_named else 1, "default": []}
+    add("--augment", **specs, metavar="SPEC", help="may be repeated")
     add("--clock", type=float, default=0.5, help="how far training is, from 0 to 1 [0.5]")
     add("--start", type=int, default=0, help="the first sample; below 0 counts from the end")
     add("--number", type=int, help="how many samples [all]")
@@ -144,7 +162,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--force", action="store_true", help="replace files in those folders")
     add("--pipe", action="store_true", help="write the first sample to standard output as WAV")
     add("--quiet", action="store_true", help="do not list the samples")
-    flags = parser.parse_args(argv)
+    flags = parser.parse_args(words)
     if flags.random_seed is None:
         flags.random_seed = int(np.random.default_rng().integers(2**31))
     limits = {

@@ -2,8 +2,6 @@
 
 import io
 import itertools
-import secrets
-import shutil
 import tarfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from coqui_stt_training.base.files import atomic_writer, csv_bytes, write_atomically
+from coqui_stt_training.base.files import atomic_writer, csv_bytes, partial_beside
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.data.sources.names import TAR_SUFFIXES
 from coqui_stt_training.data.sources.tar import TABLE_NAME
@@ -43,14 +41,16 @@ class Contents:
 def write_csv(target: Path, clips: Iterable[Encoded], contents: Contents, absolute: bool) -> None:
     folder, rows = target.with_suffix(""), []
     shown = folder.absolute().as_posix() if absolute else folder.name
-    with _staging(target) as stage:
+    with atomic_writer(target) as table, partial_beside(target, shown=folder) as stage:
+        stage.mkdir()
         for number, (sample, audio) in enumerate(clips):
             name = contents.file_name(number)
             (stage / name).write_bytes(audio)
             path = f"{shown}/{name}"
             rows.append(contents.row(path, len(audio), sample.transcript, sample.speaker))
+        table.write(contents.table(rows))
+        table.flush()  # A full disk must show before the folder is there to block a second try.
         stage.rename(folder)
-    write_atomically(target, contents.table(rows))
 
 
 def write_tar(
@@ -74,7 +74,7 @@ def write_webdataset(target: Path, clips: Iterable[Encoded], contents: Contents)
 def write_shards(target: Path, clips: Iterable[Encoded], contents: Contents, size: int) -> Path:
     """Returns the name that stands for them all."""
     count = 0
-    with _staging(target) as stage:
+    with partial_beside(target, shown=target) as stage:
         for _, part in itertools.groupby(enumerate(clips), lambda pair: pair[0] // size):
             _write_shard(stage / shard_name(target, f"{count:06d}"), part, contents)
             count += 1
@@ -107,13 +107,3 @@ def _add(archive: tarfile.TarFile, name: str, content: bytes) -> None:
     member = tarfile.TarInfo(name)
     member.size = len(content)
     archive.addfile(member, io.BytesIO(content))
-
-
-@contextmanager
-def _staging(target: Path) -> Iterator[Path]:
-    folder = target.with_name(f".{secrets.token_hex(6)}.partial")
-    folder.mkdir(parents=True)
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
