@@ -37,6 +37,13 @@ def test_the_split_is_seeded(tmp_path):
     assert first == second != third
 
 
+def test_the_split_is_that_of_release_2_0(tmp_path):
+    split(tmp_path, random_seed=1)
+    assert (tmp_path / "dev.csv").read_text() == (
+        'wav_filename,transcript,note\n1.wav,nan,001\n2.wav,"a, #b",002\n5.wav,"a, #b",005\n'
+    )
+
+
 def test_a_whole_split_is_reused_and_a_part_of_one_is_refused(tmp_path):
     config = split(tmp_path)
     (tmp_path / "all.csv").unlink()

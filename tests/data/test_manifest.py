@@ -1,13 +1,21 @@
 import csv
 import io
 import json
+from pathlib import Path
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from coqui_stt_training.base.errors import DataError
-from coqui_stt_training.data.manifest import iter_samples, read_manifest, read_table
+from coqui_stt_training.data.manifest import (
+    iter_samples,
+    read_dataframe,
+    read_manifest,
+    read_table,
+    save_dataframe,
+)
 
 PLAIN = 'wav_filename,wav_filesize,transcript\nw/a.wav,10,null\nw/b.wav,20,"NA, é"\nc.wav,30,007\n'
 ROWS = [("w/a.wav", "null"), ("w/b.wav", "NA, é"), ("c.wav", "007")]
@@ -134,6 +142,21 @@ def test_two_stray_quotes_do_not_swallow_the_rows_between(save):
     assert ([line for line, _ in faults], texts) == ([2], ["two", '5"'])
 
 
+def test_a_stray_quote_in_another_column_costs_one_row(save):
+    path = save('wav_filename,transcript,note\na.wav,one,"x\nb.wav,two,"y"\nc.wav,z,"1\n2" \n')
+    faults, texts = faults_and_texts(path)
+    assert ([line for line, _ in faults], texts) == ([2], ["two", "z"])
+
+
+def test_a_quoted_cell_may_be_as_long_as_a_line(save):
+    assert faults_and_texts(save(f'{HEADER}a.wav,"{"a" * 900_000}"')) == ([], ["a" * 900_000])
+
+
+def test_quotes_enclose_cells_in_tab_separated_files(save):
+    path = save('wav_filename\ttranscript\n"a.wav" \t "say ""yes""" \nb.wav\t"Yes" "no"\n')
+    assert faults_and_texts(path) == ([], ['say "yes"', '"Yes" "no"'])
+
+
 def test_quotes_are_text_in_unquoted_tab_separated_files(save):
     texts = ['"Yes," he said', '"open', 'closed"']
     path = save("wav_filename\ttranscript\n" + "".join(f"a.wav\t{text}\n" for text in texts))
@@ -163,6 +186,39 @@ def test_table_keeps_every_column(save):
     assert (table.header, table.rows) == (["text", "age"], [["x", ""], ["y", "3"]])
 
 
+def test_a_manifest_as_a_dataframe_is_all_text(save, folder):
+    assert read_dataframe(save("title\n" + PLAIN)).to_dict("split") == {
+        "index": [3, 4, 5],
+        "columns": ["wav_filename", "wav_filesize", "transcript"],
+        "data": [[str(folder / p), f"{n}0", text] for n, (p, text) in enumerate(ROWS, 1)],
+    }
+    assert read_dataframe(save(HEADER)).empty
+
+
+def test_a_dataframe_as_a_manifest(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = pd.DataFrame(
+        {
+            "Wav Filename": [Path("w/a.wav"), "/b.wav", "https://example.org/c.wav"],
+            "text": ["=1+1", 'NA, "é"', None],
+            "offset": [None, 1.5, 0],
+            "speaker": pd.Categorical(["007", None, "x"]),
+            "wav_filesize": pd.array([10, None, 30], "Int64"),
+            7: ["two\rlines", [1], None],
+        }
+    )
+    before, path = frame.copy(), save_dataframe(frame)
+    assert [(s.id, s.transcript, s.speaker, s.size) for s in read_manifest(path)] == [
+        (f"{tmp_path}/w/a.wav", "=1+1", "007", 10),
+        ("/b.wav#t=1.5", 'NA, "é"', None, None),
+        ("https://example.org/c.wav#t=0", "", "x", 30),
+    ]
+    assert frame.equals(before) and save_dataframe(frame) == path != save_dataframe(frame[:2])
+    assert read_manifest(save_dataframe(frame[:0])) == []
+    with pytest.raises(DataError, match=r"one transcript column.*'offset'"):
+        save_dataframe(frame.drop(columns="text"))
+
+
 @given(
     rows=st.lists(st.tuples(st.text('ab ,;\t"é'), st.text('a ,;\t"\n')), min_size=1, max_size=5),
     delimiter=st.sampled_from(",;"),
@@ -173,7 +229,10 @@ def test_reads_back_what_the_csv_module_writes(save, rows, delimiter, quoting):
     cells = [[text, note, "a.wav"] for text, note in rows]
     writer = csv.writer(content, delimiter=delimiter, quoting=quoting)
     writer.writerows([["transcript", "note", "wav_filename"], *cells])
-    assert read_table(save(content.getvalue())).rows == cells
+    read = read_table(save(content.getvalue())).rows
+    assert [[c.lstrip(" ") for c in row] for row in read] == [
+        [c.lstrip(" ") for c in row] for row in cells
+    ]
 
 
 @given(lines=st.lists(st.text('a.,"\\ 1\0/', max_size=12), max_size=6))

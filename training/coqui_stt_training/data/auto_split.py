@@ -1,8 +1,6 @@
 """--auto_input_dataset: one manifest becomes train.csv, dev.csv and test.csv beside it."""
 
 import bisect
-import csv
-import io
 from pathlib import Path
 
 import numpy as np
@@ -69,8 +67,8 @@ def _only_manifest(folder: Path) -> Path:
 
 
 def _split(source: Path, targets: list[Path], config: SttConfig) -> None:
-    table = read_table(source)
-    total = len(table.rows)
+    table = read_table(source).to_dataframe()
+    total = len(table)
     if total < len(targets):
         raise DataError(f"{source} has {total} rows. Three sets need at least 3; add more.")
     alphabet_path = source.parent / "alphabet.txt"
@@ -81,9 +79,5 @@ def _split(source: Path, targets: list[Path], config: SttConfig) -> None:
     order = np.random.default_rng(config.random_seed).permutation(total)
     parts = np.split(order, [total - 2 * held_out, total - held_out])
     for target, part in zip(targets, parts, strict=True):
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(
-            [table.header, *(table.rows[index] for index in part)]
-        )
-        write_atomically(target, text.getvalue())
+        write_atomically(target, table.iloc[part].to_csv(index=False, lineterminator="\n"))
     log.info(f"Split {source} into {len(parts[0])} train, {held_out} dev and {held_out} test rows.")

@@ -1,5 +1,7 @@
 """Sources as samples: Coqui STT's CSV and NeMo's JSON Lines here, the others from `sources`."""
 
+import csv
+import hashlib
 import os
 import posixpath
 import re
@@ -11,11 +13,13 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path, PurePath
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 from urllib.parse import quote, urljoin
 
 from coqui_stt_training.base.errors import DataError
+from coqui_stt_training.base.files import write_atomically
 from coqui_stt_training.config.source_names import PIPE, refuse_untyped_pipe
+from coqui_stt_training.data.disk_cache import user_cache
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.data.sources.lines import source_lines
 from coqui_stt_training.data.sources.names import format_of, is_web, protocol_of, shards_of
@@ -28,8 +32,12 @@ from coqui_stt_training.data.table import (
     FaultHandler,
     Layout,
     read_rows,
+    standard_name,
 )
 from coqui_stt_training.text.lines import readable_path, system_path
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 MAX_TIME_SECONDS = 1e7
 
@@ -45,6 +53,11 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     lines: list[int]
+
+    def to_dataframe(self) -> "DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.rows, pd.Index(self.lines, name="line"), self.header, object)
 
 
 class _BadRow(Exception):
@@ -88,6 +101,35 @@ def read_table(path: str | Path) -> Table:
     header = list(dict.fromkeys(column for layout in layouts for column in layout.columns))
     records = (dict(zip(layout.columns, cells, strict=True)) for _, layout, cells in rows)
     return Table(header, [[record.get(key, "") for key in header] for record in records], numbers)
+
+
+def read_dataframe(path: str | Path) -> "DataFrame":
+    """Every cell as text, indexed by line. Audio paths lead from here, as `Sample.path` does."""
+    frame = read_table(path).to_dataframe()
+    for column in [name for name in AUDIO_COLUMNS if name in frame][:1]:
+        frame[column] = [sample.path for sample in read_manifest(path)]
+    return frame
+
+
+def save_dataframe(frame: "DataFrame") -> str:
+    """Write a manifest to the user's cache, for whatever takes a source, and return its path.
+
+    It is named for its content, so a run's saved flags lead to the very rows that it used.
+    """
+    cells = frame.astype(object).where(frame.notna(), "").map(str)
+    cells.columns = [standard_name(str(name)) for name in frame.columns]
+    audio = [name for name in AUDIO_COLUMNS if list(cells).count(name) == 1]
+    if not audio or not set(TEXT_COLUMNS) & set(cells):
+        raise DataError(
+            "A DataFrame needs one wav_filename column and one transcript column, and this one "
+            f"has {list(frame.columns)}. Rename them."
+        )
+    cells[audio[0]] = cells[audio[0]].str.strip().map(_from_anywhere)
+    text = cells.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    content = text.encode("utf-8", "surrogatepass")
+    path = user_cache("manifests") / f"dataframe-{hashlib.sha256(content).hexdigest()[:16]}.csv"
+    write_atomically(path, content)
+    return str(path)
 
 
 def check_source(source: str) -> None:
@@ -223,6 +265,10 @@ class _RemoteRowParser(_RowParser):
         protocol, _, path = self._manifest.partition("://")
         beside = posixpath.normpath(posixpath.join(posixpath.dirname(path), slashed))
         return self._join(f"{protocol}://{beside}")
+
+
+def _from_anywhere(path: str) -> str:
+    return readable_path(Path(path).absolute()) if path and "://" not in path else path
 
 
 def _tidy(path: str) -> str:

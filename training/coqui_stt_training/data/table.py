@@ -1,13 +1,17 @@
 """The rows of a manifest as text cells: delimited tables and JSON Lines, told apart by content."""
 
+import csv
 import json
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 
 from coqui_stt_training.base.errors import DataError
+from coqui_stt_training.base.log import counted
+from coqui_stt_training.text.lines import MAX_LINE_CHARACTERS
 
 AUDIO_COLUMNS = ("wav_filename", "audio_filepath")
 TEXT_COLUMNS = ("transcript", "text")
@@ -25,10 +29,15 @@ MAX_LINES_IN_A_ROW = 100
 
 _DELIMITER_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
 _KNOWN_BY_LETTERS = {name.replace("_", ""): name for name in KNOWN_COLUMNS}
-_QUOTED = re.compile(r' *"([^"]*(?:""[^"]*)*)"(?!")')
+_OPEN_QUOTE = (
+    'a quote (") opens a cell and is never closed. Put the whole cell in quotes, '
+    "and double each quote inside it."
+)
 _JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*(\{|$))')
 # Numbers stay as they were typed, so that a transcript of 1.50 is not 1.5.
 _JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
+# The limits above already bound a cell, and the module's own is lower than theirs.
+csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINES_IN_A_ROW * MAX_LINE_CHARACTERS))
 
 NumberedLines = Iterator[tuple[int, str]]
 FaultHandler = Callable[[int, str], None]
@@ -37,10 +46,10 @@ FaultHandler = Callable[[int, str], None]
 
 @dataclass(frozen=True)
 class Layout:
-    """Column names, the known ones in their standard spelling. JSON has no delimiter."""
+    """Column names, the known ones in their standard spelling. JSON's delimiter is empty."""
 
     columns: tuple[str, ...]
-    delimiter: str | None
+    delimiter: str
 
     def find(self, *names: str) -> int | None:
         """The position of the first of `names` that is present."""
@@ -69,7 +78,7 @@ def read_rows(
             yield from _json_rows(chain([(number, line)], numbered), on_fault)
             return
         if layout := _as_header(name, number, line, labelled):
-            yield from _DelimitedRows(numbered, layout, on_fault)
+            yield from _delimited_rows(numbered, layout, on_fault)
             return
         above.append(line[:200])
         if len(above) > MAX_LINES_ABOVE_HEADER:
@@ -109,114 +118,81 @@ def _as_header(name: str, number: int, line: str, labelled: bool) -> Layout | No
 
 
 def _split(text: str, delimiter: str) -> list[str] | None:
-    """Cut a row as the csv module would, or return None if a quote is still open at its end.
-
-    That module cannot say so: it runs on through the following rows, and they are lost.
-    """
-    cells = []
-    start = 0
-    while start <= len(text):
-        quoted = _QUOTED.match(text, start)
-        end = text.find(delimiter, quoted.end() if quoted else start)
-        end = len(text) if end < 0 else end
-        cell = text[start:end]
-        if quoted:
-            tail = text[quoted.end() : end]
-            # Tab-separated files are often written without quoting: `"Yes," he said` is text.
-            if not tail.strip() or (delimiter != "\t" and "\n" not in cell):
-                cell = quoted[1].replace('""', '"') + tail
-            elif "\n" in cell:
-                return None
-        elif cell.lstrip(" ").startswith('"'):
-            return None
-        cells.append(cell)
-        start = end + 1
-    return cells
+    """The cells of one row, or None if a quote is still open at its end."""
+    reader = csv.reader([text, ""], delimiter=delimiter, skipinitialspace=True)
+    with suppress(csv.Error):
+        cells = next(reader)
+        return cells if reader.line_num == 1 else None
+    return None
 
 
-class _DelimitedRows:
-    """The rows below a header. A bad row costs that row only."""
+def _lines_in_row(lines: Iterable[str], delimiter: str) -> int:
+    """How many of `lines` the first row takes, or 0 if its quotes do not enclose whole cells."""
+    unpadded = (re.sub(f'" +(?=[{delimiter}]|$)', '"', line) for line in lines)
+    reader = csv.reader(unpadded, delimiter=delimiter, skipinitialspace=True, strict=True)
+    with suppress(csv.Error):
+        next(reader)
+        return reader.line_num
+    return 0
 
-    def __init__(self, lines: NumberedLines, header: Layout, on_fault: FaultHandler) -> None:
-        self._lines = lines
-        self._read_ahead: deque[tuple[int, str]] = deque()
-        self._on_fault = on_fault
-        self._delimiter = header.delimiter or ","
-        self._header_width = len(header.columns)
-        columns = list(header.columns)
-        while not columns[-1]:
-            columns.pop()
-        self._layout = Layout(tuple(columns), self._delimiter)
-        self._audio = header.find(*AUDIO_COLUMNS) or 0
-        self._text = header.find(*TEXT_COLUMNS) or 0
 
-    def __iter__(self) -> Iterator[Row]:
-        layout, delimiter, read_ahead = self._layout, self._delimiter, self._read_ahead
-        width, audio = len(layout.columns), self._audio
-        while entry := read_ahead.popleft() if read_ahead else next(self._lines, None):
-            number, line = entry
-            cells = self._split_quoted(number, line) if '"' in line else line.split(delimiter)
-            if cells is None or (len(cells) != width and not self._fit(number, cells)):
-                continue
-            # Only a row without a file extension can be blank, the header once more, or a fence.
-            if "." not in cells[audio] and (
-                _is_blank(cells) or standard_name(cells[audio]) in (*AUDIO_COLUMNS, "```")
-            ):
-                continue
-            yield number, layout, cells
+def _delimited_rows(lines: NumberedLines, header: Layout, on_fault: FaultHandler) -> Iterator[Row]:
+    """The rows below a header. Each is parsed apart, so that a stray quote costs one row only."""
+    delimiter, width = header.delimiter, len(header.columns)
+    while not header.columns[width - 1]:
+        width -= 1
+    layout = Layout(header.columns[:width], delimiter)
+    audio, text = header.find(*AUDIO_COLUMNS) or 0, header.find(*TEXT_COLUMNS) or 0
+    last_needed = max(audio, text)
+    ahead: deque[tuple[int, str]] = deque()
 
-    def _split_quoted(self, number: int, line: str) -> list[str] | None:
-        if (cells := _split(line, self._delimiter)) is not None:
-            return cells
-        if self._delimiter == "\t" and line.count("\t") + 1 >= len(self._layout.columns):
+    def split_quoted(line: str) -> list[str] | None:
+        # Tab-separated files are often written without quoting: `"Yes," he said` is text.
+        if delimiter == "\t" and line.count("\t") + 1 >= width and not _lines_in_row([line], "\t"):
             return line.split("\t")
-        self._read_ahead.extend(islice(self._lines, MAX_LINES_IN_A_ROW - len(self._read_ahead)))
-        for count, (_, following) in enumerate(self._read_ahead, 1):
-            line += "\n" + following
-            if '"' in following and (cells := _split(line, self._delimiter)) is not None:
-                if self._has_swallowed_rows(cells):
-                    break
-                for _ in range(count):
-                    self._read_ahead.popleft()
-                return cells
-        self._on_fault(
-            number,
-            'a quote (") opens a cell and is never closed. Put the whole cell in quotes, '
-            "and double each quote inside it.",
-        )
+        if (cells := _split(line, delimiter)) is not None:
+            return cells
+        ahead.extend(islice(lines, MAX_LINES_IN_A_ROW - len(ahead)))
+        block = [line, *(following for _, following in ahead)]
+        count = _lines_in_row(block, delimiter)
+        if not count or not (cells := _split("\n".join(block[:count]), delimiter)):
+            return None
+        # Two stray quotes make valid CSV of the rows between them.
+        swallowed = "".join(cells[text : text + 1]).split("\n")[1:]
+        if any(part.count(delimiter) >= last_needed for part in swallowed):
+            return None
+        for _ in range(count - 1):
+            ahead.popleft()
+        return cells
+
+    def fault_of_width(cells: list[str]) -> str | None:
+        """None if padding or cutting the row cannot hide a shifted column."""
+        name = _DELIMITER_NAMES[delimiter]
+        counts = f"{counted(len(cells), 'cell')} where the header has {width}"
+        if not _is_blank(cells[width:]) or (len(cells) > len(header.columns) and text < width - 1):
+            return f"{counts}, probably from an unquoted {name}. Put its cell in quotes."
+        if len(cells) <= last_needed:
+            return f"{counts}: {cells[0][:60]!r}. Separate the cells with {name}s, or delete it."
         return None
 
-    def _has_swallowed_rows(self, cells: list[str]) -> bool:
-        """Two stray quotes make valid CSV of the rows between them."""
-        text = cells[self._text] if self._text < len(cells) else ""
-        separators = max(self._audio, self._text)
-        return any(line.count(self._delimiter) >= separators for line in text.split("\n")[1:])
-
-    def _fit(self, number: int, cells: list[str]) -> bool:
-        """Pad or cut `cells` to the header's width, unless that could hide a shifted column."""
-        if _is_blank(cells) or cells[0].strip() == "```":
-            return False
-        width = len(self._layout.columns)
-        separator = _DELIMITER_NAMES[self._delimiter]
-        counts = f"{len(cells)} cell{'s' * (len(cells) > 1)} where the header has {width}"
-        if len(cells) > width:
-            could_be_shifted = len(cells) > self._header_width and self._text < width - 1
-            if could_be_shifted or not _is_blank(cells[width:]):
-                self._on_fault(
-                    number,
-                    f"{counts}, probably from an unquoted {separator}. Put the cell that "
-                    'holds it in quotes ("...").',
-                )
-                return False
-        elif len(cells) <= max(self._audio, self._text):
-            self._on_fault(
-                number,
-                f"{counts}: {cells[0][:60]!r}. Separate the cells with {separator}s, "
-                "or delete the line.",
-            )
-            return False
-        cells[:] = cells[:width] + [""] * (width - len(cells))
-        return True
+    while entry := ahead.popleft() if ahead else next(lines, None):
+        number, line = entry
+        # Without quotes there is nothing to parse, and Python 3.10's csv would stop at a NUL.
+        if (cells := split_quoted(line) if '"' in line else line.split(delimiter)) is None:
+            on_fault(number, _OPEN_QUOTE)
+            continue
+        if len(cells) != width:
+            if _is_blank(cells) or cells[0].strip() == "```":
+                continue
+            if fault := fault_of_width(cells):
+                on_fault(number, fault)
+                continue
+            cells = cells[:width] + [""] * (width - len(cells))
+        # Only a row without a file extension can be blank, the header once more, or a fence.
+        if "." in cells[audio] or not (
+            _is_blank(cells) or standard_name(cells[audio]) in (*AUDIO_COLUMNS, "```")
+        ):
+            yield number, layout, cells
 
 
 def _is_blank(cells: list[str]) -> bool:
@@ -225,7 +201,7 @@ def _is_blank(cells: list[str]) -> bool:
 
 def _json_rows(lines: NumberedLines, on_fault: FaultHandler) -> Iterator[Row]:
     keys: tuple[str, ...] = ()
-    layout = Layout((), None)
+    layout = Layout((), "")
     for number, line in lines:
         line = line.strip().removesuffix(",")
         if not line or line == "```" or line.startswith(("//", "#")):
@@ -241,7 +217,7 @@ def _json_rows(lines: NumberedLines, on_fault: FaultHandler) -> Iterator[Row]:
             continue
         if tuple(record) != keys:
             keys = tuple(record)
-            layout = Layout(tuple(map(standard_name, keys)), None)
+            layout = Layout(tuple(map(standard_name, keys)), "")
         cells = list(record.values())
         for index, cell in enumerate(cells):
             if isinstance(cell, str):
