@@ -1,9 +1,9 @@
 import http.server
 import re
 import threading
-import urllib.request
 
 import pytest
+from requests.adapters import HTTPAdapter
 
 from coqui_stt_training.base import download
 
@@ -11,23 +11,25 @@ from coqui_stt_training.base import download
 @pytest.fixture(autouse=True)
 def _only_the_local_server(monkeypatch):
     """A test that fails to find its corpus must not go on to download the real one."""
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    send = HTTPAdapter.send
 
-    def open_local(request, timeout):
-        assert request.full_url.startswith("http://127.0.0.1:"), request.full_url
-        return opener.open(request, timeout=timeout)
+    def send_locally(adapter, request, **options):
+        assert request.url.startswith("http://127.0.0.1:"), request.url
+        return send(adapter, request, **options | {"proxies": {}})
 
-    monkeypatch.setattr(urllib.request, "urlopen", open_local)
+    monkeypatch.setattr(HTTPAdapter, "send", send_locally)
     monkeypatch.setattr(download, "_PAUSES_SECONDS", (0,))
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
-    """Each of `server.faults` spoils one answer: a status, or ("cut", bytes to send)."""
+    """Each of `server.faults` spoils one answer: a status, "hang up" or ("cut", bytes sent)."""
 
     def do_GET(self):
         server = self.server
         server.ranges.append(self.headers["Range"])
         fault = server.faults.pop(0) if server.faults else None
+        if fault == "hang up":
+            return None
         if isinstance(fault, int) or self.path not in server.files:
             return self.send_error(fault or 404)
         content = server.files[self.path]

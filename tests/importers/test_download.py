@@ -61,6 +61,12 @@ def test_two_versions_are_never_joined(server, fetch, tmp_path, checks_version, 
     assert snapshot(tmp_path) == {"new/a": newer}
 
 
+def test_a_server_that_hangs_up_is_explained_plainly(server, fetch):
+    server.faults = ["hang up"] * 2
+    with pytest.raises(SttError, match=r"failed: Remote end closed connection without response\."):
+        fetch()
+
+
 def test_another_address_starts_afresh(server, fetch):
     interrupt(server, fetch)
     server.files["/b"] = CONTENT

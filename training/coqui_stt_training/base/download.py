@@ -1,17 +1,15 @@
 """Downloads that resume, and that appear under their name only when they are whole."""
 
 import hashlib
-import http.client
 import json
 import re
 import time
-import urllib.error
-import urllib.request
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, cast
 
 import filelock
+import requests
+import urllib3
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import SttError
@@ -20,14 +18,9 @@ from coqui_stt_training.base.progress import Progress
 
 _TIMEOUT_SECONDS = 60
 _CHUNK_BYTES = 1 << 20
-# The waits between attempts that get no further.
+# The waits between attempts that get no further. urllib3's Retry cannot resume within a body.
 _PAUSES_SECONDS = (1.0, 4.0, 15.0)
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
-_NOTE_FORMAT_VERSION = 1
-
-
-class _Interrupted(Exception):
-    """The transfer failed in a way that another attempt may mend."""
+_PASSING_STATUSES = (408, 416, 429, 500, 502, 503, 504)
 
 
 def maybe_download(
@@ -48,7 +41,7 @@ def maybe_download(
     # Several workers of one job may ask at once. One fetches, and the others wait for it.
     with filelock.FileLock(lock):
         if not path.exists():
-            _Download(archive_url, path).complete(sha256)
+            _download(archive_url, path, sha256)
     with suppress(OSError):
         lock.unlink()
     return str(path)
@@ -59,137 +52,80 @@ def file_sha256(path: Path) -> str:
     with path.open("rb") as file, Progress(f"Verifying {path.name}", path.stat().st_size) as shown:
         while chunk := file.read(_CHUNK_BYTES):
             digest.update(chunk)
-            shown.update(file.tell(), _megabytes(file.tell()))
+            shown.update(file.tell(), f"{file.tell() / 1e6:,.1f} MB")
     return digest.hexdigest()
 
 
-class _Download:
-    def __init__(self, url: str, path: Path) -> None:
-        self._url = url
-        self._path = path
-        self._partial = path.with_name(f"{path.name}.partial")
-        # Says which version of which file the partial one is the start of.
-        self._note = path.with_name(f"{path.name}.partial.json")
-
-    def complete(self, sha256: str | None) -> None:
-        self._transfer_with_retries()
-        if sha256 and (found := file_sha256(self._partial)) != sha256.lower():
-            self._discard()
-            raise SttError(
-                f"{self._url} arrived with the SHA-256 {found}, and not {sha256}, so it was "
-                "deleted. Try again, or use another source."
-            )
-        sync(self._partial)
-        self._partial.replace(self._path)
-        self._note.unlink(missing_ok=True)
-
-    def _transfer_with_retries(self) -> None:
-        furthest, failures = self._size(), 0
-        while True:
-            try:
-                return self._transfer()
-            except _Interrupted as error:
-                if self._size() > furthest:
-                    furthest, failures = self._size(), 0
-                if failures == len(_PAUSES_SECONDS):
-                    raise SttError(
-                        f"Downloading {self._url} failed: {error}. Run this again to resume, or "
-                        f"fetch the file another way and save it as {self._path}."
-                    ) from error
-                log.warn(f"Downloading {self._path.name}: {error}. Trying again.")
-                time.sleep(_PAUSES_SECONDS[failures])
-                failures += 1
-
-    def _transfer(self) -> None:
-        known = self._read_note()
-        start = self._size() if known else 0
-        with self._request(start, known.get("validator")) as response:
-            if response.status != 206:
-                start = 0
-            total = None if response.length is None else start + response.length
-            described = self._describe(response, total)
-            if response.status == 206:
-                is_the_rest = response.headers.get("Content-Range", "").startswith(
-                    f"bytes {start}-"
-                )
-                if not is_the_rest or described != known:
-                    self._discard()
-                    raise _Interrupted("the file has changed on the server")
-            else:
-                self._discard()
-                write_atomically(self._note, json.dumps(described))
-            self._receive(response, described["bytes"])
-
-    def _receive(self, response: http.client.HTTPResponse, total: int | None) -> None:
-        label = f"Downloading {self._path.name}"
-        with self._partial.open("ab") as file, Progress(label, total) as progress:
-            while chunk := _read(response):
-                file.write(chunk)
-                progress.update(file.tell(), _megabytes(file.tell()))
-            if total is not None and file.tell() < total:
-                raise _Interrupted(f"it ended {total - file.tell():,} bytes early")
-
-    def _request(self, start: int, validator: str | None) -> http.client.HTTPResponse:
-        headers = {"User-Agent": "coqui-stt-training"}
-        if start:
-            headers["Range"] = f"bytes={start}-"
-            if validator:
-                headers["If-Range"] = validator
+def _download(url: str, path: Path, sha256: str | None) -> None:
+    # The note says which version of which file the partial one is the start of.
+    partial, note = Path(f"{path}.partial"), Path(f"{path}.partial.json")
+    furthest, pauses = _size(partial), list(_PAUSES_SECONDS)
+    while True:
         try:
-            request = urllib.request.Request(self._url, headers=headers)
-            response = urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS)
-        except urllib.error.HTTPError as error:
-            error.close()
-            if error.code == 416 and start:
-                self._discard()
-            elif error.code not in _PASSING_STATUSES:
+            _transfer(url, partial, note)
+            break
+        except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+            if _size(partial) > furthest:
+                furthest, pauses = _size(partial), list(_PAUSES_SECONDS)
+            status = error.response.status_code if isinstance(error, requests.HTTPError) else 0
+            is_final = isinstance(error, ValueError) or status not in (0, *_PASSING_STATUSES)
+            if is_final or not pauses:
+                remedy = "Check the address" if is_final else "Run this again to resume"
                 raise SttError(
-                    f"Downloading {self._url} failed: {error}. Check the address, or fetch the "
-                    f"file another way and save it as {self._path}."
-                ) from None
-            raise _Interrupted(error) from None
-        except (ValueError, http.client.InvalidURL) as error:
-            raise SttError(f"Cannot download {self._url}: {error}. Check the address.") from None
-        except (OSError, http.client.HTTPException) as error:
-            raise _Interrupted(getattr(error, "reason", error)) from None
-        return cast(http.client.HTTPResponse, response)
+                    f"Downloading {url} failed: {_first_cause(error)}. {remedy}, or fetch the "
+                    f"file another way and save it as {path}."
+                ) from error
+            log.warn(f"Downloading {path.name}: {_first_cause(error)}. Trying again.")
+        time.sleep(pauses.pop(0))
+    if sha256 and (found := file_sha256(partial)) != sha256.lower():
+        partial.unlink()
+        note.unlink()
+        raise SttError(
+            f"{url} arrived with the SHA-256 {found}, and not {sha256}, so it was deleted. "
+            "Try again, or use another source."
+        )
+    sync(partial)
+    partial.replace(path)
+    note.unlink()
 
-    def _describe(self, response: http.client.HTTPResponse, total: int | None) -> dict[str, Any]:
+
+def _transfer(url: str, partial: Path, note: Path) -> None:
+    # An address may hold a token, which does not belong in a file.
+    address = hashlib.sha256(url.encode(errors="replace")).hexdigest()
+    identity = {"format_version": 1, "address": address}
+    headers, known, start = {"Accept-Encoding": "identity"}, None, _size(partial)
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        if (known := json.loads(note.read_text("utf-8")))["address"] == address and start:
+            headers |= {"Range": f"bytes={start}-", "If-Range": known["validator"]}
+    with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response:
+        if response.status_code == 416:
+            partial.unlink(missing_ok=True)
+        response.raise_for_status()
+        is_resumed = response.status_code == 206
+        rest = re.match(rf"bytes {start}-\d+/(\d+)$", response.headers.get("Content-Range", ""))
+        total = int(rest[1]) if is_resumed and rest else response.raw.length_remaining
         tag = response.headers.get("ETag", "")
         # If-Range takes no weak tag.
         validator = tag if tag.startswith('"') else response.headers.get("Last-Modified")
-        if whole := re.search(r"/(\d+)$", response.headers.get("Content-Range", "")):
-            total = int(whole[1])
-        return {**self._identity(), "validator": validator, "bytes": total}
-
-    def _identity(self) -> dict[str, Any]:
-        # An address may hold a token, which does not belong in a file.
-        address = hashlib.sha256(self._url.encode(errors="replace")).hexdigest()
-        return {"format_version": _NOTE_FORMAT_VERSION, "address": address}
-
-    def _read_note(self) -> dict[str, Any]:
-        """Empty unless the partial file came from this address."""
-        with suppress(OSError, ValueError, AttributeError):
-            note: dict[str, Any] = json.loads(self._note.read_bytes())
-            if self._identity().items() <= note.items():
-                return note
-        return {}
-
-    def _size(self) -> int:
-        return self._partial.stat().st_size if self._partial.exists() else 0
-
-    def _discard(self) -> None:
-        self._partial.unlink(missing_ok=True)
-        self._note.unlink(missing_ok=True)
+        described = {**identity, "validator": validator, "bytes": total}
+        if not (is_resumed and rest and described == known):
+            partial.unlink(missing_ok=True)
+            if is_resumed:
+                raise requests.ConnectionError("the file has changed on the server")
+            write_atomically(note, json.dumps(described))
+        response.raw.enforce_content_length = False  # checked below, in plainer words
+        with partial.open("ab") as file, Progress(f"Downloading {partial.stem}", total) as shown:
+            while chunk := response.raw.read1(_CHUNK_BYTES):
+                file.write(chunk)
+                shown.update(file.tell(), f"{file.tell() / 1e6:,.1f} MB")
+            if total and file.tell() < total:
+                raise requests.ConnectionError(f"it ended {total - file.tell():,} bytes early")
 
 
-def _read(response: http.client.HTTPResponse) -> bytes:
-    """Only the network's errors are worth another attempt; a full disk is not."""
-    try:
-        return response.read1(_CHUNK_BYTES)
-    except (OSError, http.client.HTTPException) as error:
-        raise _Interrupted(error) from None
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
 
 
-def _megabytes(count: int) -> str:
-    return f"{count / 1e6:,.1f} MB"
+def _first_cause(error: BaseException) -> BaseException:
+    """Such as `Connection refused`, without the pools and retries that requests wraps it in."""
+    return _first_cause(error.__context__) if error.__context__ else error
