@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from coqui_stt_training.base.command import run_command
-from coqui_stt_training.importers.splitting import split_manifests
 
 
 def _size(text: str) -> float:
@@ -37,6 +36,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--random_seed", "--seed", type=int, default=4568, metavar="N", help="(default: 4568)")
     add("--force", action="store_true", help="replace manifests that were edited or are not ours")
     flags = parser.parse_args(argv)
+    # pandas is slow to import, and --help needs none of it.
+    from coqui_stt_training.importers.splitting import split_manifests
+
     run_command(
         lambda: split_manifests(
             [path.absolute() for path in flags.manifests],

@@ -1,18 +1,17 @@
 """Manifests as train, dev and test sets that share no speaker."""
 
 import os
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+
+import pandas as pd
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import DataError, FlagError
 from coqui_stt_training.base.log import counted
 from coqui_stt_training.data.manifest import read_manifest, read_table
-from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.data.table import AUDIO_COLUMNS, SPEAKER_COLUMNS, TEXT_COLUMNS
 from coqui_stt_training.importers.output import ManifestWriter, origin_of, reserved
 from coqui_stt_training.importers.partition import partition
@@ -23,12 +22,6 @@ _SETS = ("train", "dev", "test")
 _FIRST_COLUMNS = ("wav_filename", "wav_filesize", "transcript", "speaker")
 _RENAMED_COLUMNS = (*AUDIO_COLUMNS, *TEXT_COLUMNS, *SPEAKER_COLUMNS)
 _TOLERATED_MISS = 0.25
-
-
-class _Row(NamedTuple):
-    cells: dict[str, str]
-    speaker: str
-    sentence: str
 
 
 def split_manifests(
@@ -47,62 +40,57 @@ def split_manifests(
         if (folder / file).resolve() in inputs:
             raise FlagError(f"{folder / file} is being split. Give another --output_dir.")
     rows = _read(manifests, folder)
-    keys = [row.speaker if by == "speaker" else row.sentence for row in rows]
-    groups = Counter(filter(None, keys))
+    sentences = rows.transcript.map(lambda text: " ".join(canonical(text).lower().split()))
+    keys = rows.speaker if by == "speaker" else sentences
+    groups = keys[keys != ""].value_counts()
     if len(groups) < len(files):
         raise DataError(_too_few(manifests, by, len(groups), len(files)))
     targets = _targets(sizes, len(rows))
-    chosen = partition(groups, targets, seed)
-    sets: dict[str, list[_Row]] = {name: [] for name in files}
-    for row, key in zip(rows, keys, strict=True):
-        sets[chosen.get(key, "train")].append(row)
-    columns = dict.fromkeys(column for row in rows for column in row.cells)
-    header = [*(column for column in _FIRST_COLUMNS if column in columns)]
-    header += [column for column in columns if column not in _FIRST_COLUMNS]
+    chosen = keys.map(partition(dict(groups), targets, seed)).fillna("train")
+    sets = {name: rows[chosen == name] for name in files}
     with reserved(folder):
         writer = ManifestWriter(folder, origin_of(inputs, folder))
         if not force:
             writer.refuse_to_replace_others(files.values())
         for name, members in sets.items():
-            cells = ([row.cells.get(column, "") for column in header] for row in members)
-            writer.write(files[name], header, cells)
-    _report(sets, targets, folder, by)
+            writer.write(files[name], list(rows), members.itertuples(index=False, name=None))
+    is_seen = sentences.isin(sentences[chosen == "train"]) & (chosen != "train")
+    for name, members in sets.items():
+        share, seen = len(members) / len(rows), is_seen[chosen == name].sum()
+        log.info(
+            f"{folder / name}.csv: {counted(len(members), 'row')} ({share:.0%}), "
+            f"{counted(len(set(members.speaker) - {''}), 'speaker')}"
+            + (f"; {seen:,} with a sentence that is in train too" if seen else "")
+        )
+    _warn(sets, targets, folder, by)
 
 
-def _read(manifests: Sequence[Path], folder: Path) -> list[_Row]:
+def _read(manifests: Sequence[Path], folder: Path) -> pd.DataFrame:
+    """Each clip once, with every cell as text and in one spelling, whichever it came in."""
     real_folder = cache(lambda path: readable_path(os.path.realpath(system_path(path))))
     relative = cache(lambda path: os.path.relpath(path, real_folder(str(folder))))
-    rows: dict[tuple[object, ...], _Row] = {}
-    total = 0
+    records, clips = [], []
     for manifest in manifests:
         table = read_table(manifest)
         for cells, sample in zip(table.rows, read_manifest(manifest), strict=True):
-            written = dict(zip(table.header, cells, strict=True))
-            parent, name = os.path.split(sample.path)
-            path = sample.path
-            if all(written.get(column, "").strip() != path for column in AUDIO_COLUMNS):
+            record = dict(zip(table.header, cells, strict=True))
+            parent, name = os.path.split(path := sample.path)
+            if all(record.get(column, "").strip() != path for column in AUDIO_COLUMNS):
                 path = Path(relative(real_folder(parent)), name).as_posix()
-            clip = real_folder(parent), name, sample.offset, sample.duration
-            sentence = " ".join(canonical(sample.transcript).lower().split())
-            row = _Row(_cells(written, sample, path), sample.speaker or "", sentence)
-            rows.setdefault(clip, row)
-            total += 1
-    if total > len(rows):
-        log.info(f"Left out {counted(total - len(rows), 'row')} whose clip an earlier row has.")
-    if not rows:
+            numbers = (sample.size, sample.offset, sample.duration)
+            for column, number in zip(("wav_filesize", "offset", "duration"), numbers, strict=True):
+                if column in record:
+                    record[column] = "" if number is None else f"{number:.15g}"
+            record |= {"wav_filename": path, "transcript": sample.transcript}
+            records.append(record | {"speaker": sample.speaker or ""})
+            clips.append((real_folder(parent), name, sample.offset, sample.duration))
+    if not records:
         raise DataError(f"There are no rows in {', '.join(map(str, manifests))}. Give others.")
-    return list(rows.values())
-
-
-def _cells(written: dict[str, str], sample: Sample, path: str) -> dict[str, str]:
-    """In one spelling, whichever the manifests came in."""
-    cells = {column: cell for column, cell in written.items() if column not in _RENAMED_COLUMNS}
-    cells |= {"wav_filename": path, "transcript": sample.transcript}
-    cells["speaker"] = sample.speaker or ""
-    numbers = {"wav_filesize": sample.size, "offset": sample.offset, "duration": sample.duration}
-    for column in numbers.keys() & cells.keys():
-        cells[column] = "" if numbers[column] is None else f"{numbers[column]:.15g}"
-    return cells
+    rows, is_repeat = pd.DataFrame(records, dtype=object), pd.Series(clips).duplicated()
+    if repeats := is_repeat.sum():
+        log.info(f"Left out {counted(repeats, 'row')} whose clip an earlier row has.")
+    others = (c for c in rows.columns if c not in (*_FIRST_COLUMNS, *_RENAMED_COLUMNS))
+    return rows[~is_repeat].fillna("").filter([*_FIRST_COLUMNS, *others])
 
 
 def _targets(sizes: Mapping[str, float], rows: int) -> dict[str, int]:
@@ -132,18 +120,7 @@ def _too_few(manifests: Sequence[Path], by: str, found: int, needed: int) -> str
     )
 
 
-def _report(sets: dict[str, list[_Row]], targets: dict[str, int], folder: Path, by: str) -> None:
-    total = sum(map(len, sets.values()))
-    trained = {row.sentence for row in sets["train"]}
-    voices = {name: Counter(filter(None, (row.speaker for row in sets[name]))) for name in sets}
-    for name, rows in sets.items():
-        shared = sum(row.sentence in trained for row in rows) if name != "train" else 0
-        log.info(
-            f"{folder / name}.csv: {counted(len(rows), 'row')} ({len(rows) / total:.0%}), "
-            f"{counted(len(voices[name]), 'speaker')}"
-            + f"; {shared:,} with a sentence that is in train too"
-            * bool(shared)
-        )
+def _warn(sets: dict[str, pd.DataFrame], targets: dict[str, int], folder: Path, by: str) -> None:
     for name in _SETS:
         if name not in sets and (folder / f"{name}.csv").exists():
             log.warn(f"{folder / name}.csv is not of this split, and may overlap it. Delete it.")
@@ -157,10 +134,10 @@ def _report(sets: dict[str, list[_Row]], targets: dict[str, int], folder: Path, 
         log.warn("The sets may share speakers, so their scores say little about new voices.")
         return
     for name, rows in sets.items():
-        if (most := max(voices[name].values())) > len(rows) / 2:
+        if (most := rows.speaker[rows.speaker != ""].value_counts().max() / len(rows)) > 0.5:
             effect = (
                 "a model will know few voices" if name == "train" else "its score is mostly theirs"
             )
-            log.warn(f"One speaker has {most / len(rows):.0%} of {name}.csv, so {effect}.")
-    if unnamed := len(sets["train"]) - voices["train"].total():
+            log.warn(f"One speaker has {most:.0%} of {name}.csv, so {effect}.")
+    if unnamed := (sets["train"].speaker == "").sum():
         log.warn(f"No speaker is named in {counted(unnamed, 'row')}, which went to train.csv.")
