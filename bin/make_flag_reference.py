@@ -13,13 +13,20 @@ from typing import Any
 from unittest import mock
 
 from coqui_stt_training.config import parsing
-from coqui_stt_training.config.help import describe_default, describe_value, flags_by_subject
+from coqui_stt_training.config.fields import LARGEST
+from coqui_stt_training.config.flags import Flags
+from coqui_stt_training.config.help import (
+    describe_default,
+    describe_names,
+    describe_value,
+    flags_by_subject,
+)
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.launcher import find_commands
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "flags.md"
 LIMITS = {"least": "≥", "above": ">", "most": "≤", "below": "<"}
-OPENING = """\
+OPENING = f"""\
 # Commands and flags
 
 <!-- Written by bin/make_flag_reference.py. Edit the flags' declarations, and run it again. -->
@@ -30,13 +37,14 @@ importers and the three data tools, which have scripts in `bin/`.
 Write `--name value` or `--name=value`. Lists are separated by spaces. A bare boolean flag means
 true, and `--noname` false. `--config_path FILE` loads flags from a JSON object, which the command
 line overrides. `--flagfile FILE` reads one flag a line. A Conformer or a pretrained model brings
-[its own defaults](training.md) for flags that you leave unset.
+[its own defaults](training.md) for flags that you leave unset. Where no limit is shown, a whole
+number goes up to {LARGEST[int]:.0e}, and any other to {LARGEST[float]:.0e}.
 
 | Command | Job | Flags |
 | --- | --- | --- |"""
 
 
-def config_class_of(module: str) -> type[SttConfig] | None:
+def config_class_of(module: str) -> type[Flags] | None:
     """The one that its --help describes. None for a command with a parser of its own."""
     with (
         mock.patch.object(parsing, "format_help", return_value="") as format_help,
@@ -60,7 +68,9 @@ def table(group: list[Field[Any]]) -> list[str]:
         ]
         value = " ".join([describe_value(field).replace("|", ", "), ", ".join(limits)]).strip()
         meaning = re.sub(r"docs/([\w-]+\.md)", r"[\1](\1)", rules["help"])
-        lines.append(row(f"`--{field.name}`", value, default and f"`{default}`", meaning))
+        names = ", ".join(f"`{name}`" for name in describe_names(field))
+        default = "required" if rules["required"] else default and f"`{default}`"
+        lines.append(row(names, value, default, meaning))
     return lines
 
 
@@ -69,9 +79,12 @@ def page() -> str:
     shared = {field.name for field in fields(SttConfig)}
     for name, command in find_commands().items():
         config_class = config_class_of(command.module)
-        kind = "[Shared](#shared-flags)" if config_class else "Its own: see `--help`"
-        if own := [f for f in fields(config_class or SttConfig) if f.name not in shared]:
-            kind += f", and [more](#{name.replace('.', '')})"
+        shares = config_class is not None and issubclass(config_class, SttConfig)
+        kind = "[Shared](#shared-flags)" if shares else "Its own: see `--help`"
+        declared = fields(config_class) if config_class else ()
+        if own := [f for f in declared if not (shares and f.name in shared)]:
+            anchor = f"#{name.replace('.', '')}"
+            kind = f"{kind}, and [more]({anchor})" if shares else f"[Its own]({anchor})"
             extras += ["", f"### {name}", *table(own)]
         lines.append(row(f"`{name}`", command.summary, kind))
     lines += ["", "## Shared flags"]

@@ -1,11 +1,13 @@
 import json
-from dataclasses import FrozenInstanceError
+from dataclasses import FrozenInstanceError, fields
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from coqui_stt_training.base.errors import FlagError
+from coqui_stt_training.config.decoding_flags import DecodingFlags, ReportFlags
+from coqui_stt_training.config.fields import value_type
 from coqui_stt_training.config.parsing import parse_flags
 from coqui_stt_training.config.settings import SttConfig, make_config, parse_seconds
 from coqui_stt_training.config.unavailable import mention_idle_flags
@@ -75,6 +77,12 @@ def test_a_comma_in_a_real_name_does_not_split(tmp_path):
         ("stray", "follows no flag"),
         ("--read_buffer lots", "512k"),
         ("--max_time 30", "with units"),
+        ("--max_time 0s", "leaves no time"),
+        ("--max_time 0h0m", "leaves no time"),
+        ("--bpe_vocab_size 99999999999", "at most 1000000"),
+        ("--beam_width 100001", "at most 100000"),
+        ("--epochs 1 2", "'2' follows no flag"),
+        ("--nolayer_norm=true", "takes no value"),
         ("--audio_sample_rate 22050", "no whole number of samples"),
         ("--bytes_output_mode --alphabet_config_path a", "exclude each other"),
         ("--auto_input_dataset a --train_files b", "exclude each other"),
@@ -108,6 +116,40 @@ def test_a_config_is_frozen_and_knows_what_was_given():
     assert config.is_set("epochs")
     assert not config.is_set("n_hidden")
     assert config.changed(n_hidden=3).given() == {"epochs": 75, "n_hidden": 3}
+
+
+def test_no_number_is_unbounded():
+    numeric = [field.name for field in fields(SttConfig) if value_type(field) in (int, float)]
+    assert len(numeric) > 50
+    for name in numeric:
+        for sign in "+-":
+            with pytest.raises(FlagError, match=f"--{name} must be"):
+                parse(f"--{name} {sign}{10**39}")
+
+
+def test_values_that_we_choose_are_checked_and_resolved_and_not_given():
+    config = make_config(epochs=1).overriding({"dropout_rate": 0.25}).changed(epochs=2)
+    assert (config.dropout_rate2, config.given()) == (0.25, {"epochs": 2})
+    with pytest.raises(FlagError, match="below 1"):
+        config.overriding({"dropout_rate": 1})
+    with pytest.raises(FlagError, match="Did you mean --dropout_rate"):
+        config.overriding({"dropout_rat": 0})
+
+
+def test_a_changed_folder_is_not_overridden_by_an_earlier_one():
+    config = make_config(checkpoint_dir="old").changed(save_checkpoint_dir="new")
+    assert (config.load_checkpoint_dir, config.summary_dir) == ("old", "new/summaries")
+
+
+def test_a_part_holds_one_group_and_knows_what_was_given():
+    config = make_config(beam_width=1024, checkpoint_dir="m").overriding({"lm_beta": 2})
+    decoding = config.part(DecodingFlags)
+    assert type(decoding) is DecodingFlags
+    assert (decoding.given(), decoding.lm_beta) == ({"beam_width": 1024}, 2)
+    assert not hasattr(decoding, "epochs")
+    with pytest.raises(FrozenInstanceError):
+        decoding.beam_width = 1
+    assert config.part(ReportFlags).changed(report_count=1).summary_dir == "m/summaries"
 
 
 def test_export_flags_without_a_folder_get_a_notice(capsys):

@@ -1,20 +1,33 @@
 """Report the error rates of transcripts that any recogniser made, against a manifest."""
 
-import argparse
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.command import run_command
 from coqui_stt_training.base.errors import DataError
+from coqui_stt_training.config.fields import flag
+from coqui_stt_training.config.parsing import parse_flags
+from coqui_stt_training.config.unavailable import ClearMlFlags
 from coqui_stt_training.data.manifest import read_manifest
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.exporting.transcripts import print_report, read_references
 
+_COLUMNS = "with wav_filename and transcript columns."
 
-def _evaluate(argv: Sequence[str] | None) -> None:
-    flags = _parse(argv)
+
+@dataclass
+class TranscriptFlags(ClearMlFlags):
+    """Transcripts"""
+
+    transcriptions_csv: str = flag("", f"What was heard, {_COLUMNS}", required=True)
+    ground_truth_csv: str = flag("", f"What was said, {_COLUMNS}", required=True)
+
+
+def _evaluate(flags: TranscriptFlags) -> None:
+    flags.mention_clearml()
     references = _without_repeats(read_references(flags.ground_truth_csv))
     hypotheses = _without_repeats(read_manifest(flags.transcriptions_csv))
     matches = _match(references, hypotheses)
@@ -32,20 +45,6 @@ def _evaluate(argv: Sequence[str] | None) -> None:
     if spare := len(hypotheses) - len(set(filter(None, matches))):
         log.warn(f"Leaving out the transcriptions that have no reference: {spare:,}.")
     print_report(flags.transcriptions_csv, references, [m.transcript if m else "" for m in matches])
-
-
-def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(f"python -m {__package__}.evaluate_from_csv", None, __doc__)
-    columns = "with wav_filename and transcript columns"
-    parser.add_argument("--transcriptions_csv", required=True, help=f"what was heard, {columns}")
-    parser.add_argument("--ground_truth_csv", required=True, help=f"what was said, {columns}")
-    idle = ("clearml_project", "clearml_task")
-    for name in idle:
-        parser.add_argument(f"--{name}", help="accepted for Coqui STT's scripts; no effect")
-    flags = parser.parse_args(argv)
-    for name in filter(vars(flags).get, idle):
-        log.notice(f"--{name} has no effect: nothing is sent to ClearML.")
-    return flags
 
 
 def _without_repeats(rows: Sequence[Sample]) -> list[Sample]:
@@ -74,7 +73,13 @@ def _as_written(row: Sample) -> str:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    run_command(lambda: _evaluate(argv))
+    run_command(
+        lambda: _evaluate(
+            parse_flags(
+                argv, command="evaluate_from_csv", description=__doc__, config_class=TranscriptFlags
+            )
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from coqui_stt_training.config.fields import Flags, flag
+from coqui_stt_training.config.fields import flag
+from coqui_stt_training.config.flags import Flags
 
 
 @dataclass

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from coqui_stt_training.config.fields import Flags, flag
+from coqui_stt_training.base.errors import FlagError
+from coqui_stt_training.config.fields import flag
+from coqui_stt_training.config.flags import Flags
 
 
 @dataclass
@@ -15,11 +17,16 @@ class DataFlags(Flags):
     metrics_files: list[str] = flag([], "Manifests scored like dev_files, but only logged.")
     auto_input_dataset: str = flag("", "One CSV, or its folder, to split into train, dev and test.")
     alphabet_config_path: str = flag(
-        "", "Alphabet file. Without it: the checkpoint's, the manifests' folder's, or their text's."
+        "",
+        "Alphabet file. Without it: the checkpoint's, the manifests' folder's, or their text's.",
+        aliases=["alphabet"],
     )
     bytes_output_mode: bool = flag(False, "Use UTF-8 bytes as labels, in place of an alphabet.")
     bpe_vocab_size: int = flag(
-        0, "Add SentencePiece units to a new alphabet, up to this many labels in all.", least=0
+        0,
+        "Add SentencePiece units to a new alphabet, up to this many labels in all.",
+        least=0,
+        most=1_000_000,
     )
     normalize_sample_rate: bool = flag(
         True, "Resample training audio to audio_sample_rate. Other audio always is."
@@ -45,6 +52,7 @@ class AugmentFlags(Flags):
         "Specs such as reverb[p=0.1,delay=50~30], listed or repeated. The kinds: overlay, rir, "
         "reverb, resample, codec, volume, speed, pitch, tempo, warp, frequency_mask, time_mask, "
         "dropout, add, multiply. docs/augmentation.md has their parameters.",
+        repeats=True,
     )
     speed_perturbation: float = flag(
         0.0, "Play each clip at speed 1 - X, 1 or 1 + X, at random.", least=0, most=0.5
@@ -61,7 +69,10 @@ class AugmentFlags(Flags):
     time_mask_share: float = flag(0.0, "SpecAugment: share of frames to mask.", least=0, most=0.9)
     band_mask_share: float = flag(0.0, "SpecAugment: share of bands to mask.", least=0, most=0.9)
     consistency_weight: float = flag(
-        0.0, "Train on two masked copies, and weigh their disagreement by this (CR-CTC).", least=0
+        0.0,
+        "Train on two masked copies, and weigh their disagreement by this (CR-CTC).",
+        least=0,
+        most=1000,
     )
 
 
@@ -81,3 +92,8 @@ class BatchFlags(Flags):
     shuffle_start: int = flag(1, "First epoch, from 0, that is shuffled.", least=0)
     shuffle_buffer: int = flag(1000, "Shuffle window, in batches.", least=1)
     skip_batch_test: bool = flag(False, "Skip the memory probe on the most expensive batches.")
+
+    def resolve_and_check(self) -> None:
+        super().resolve_and_check()
+        if self.batch_seconds and self.given().get("train_batch_size", 1) > 1:
+            raise FlagError("--batch_seconds and --train_batch_size both size a batch. Drop one.")

@@ -2,29 +2,39 @@
 
 from dataclasses import dataclass
 
-from coqui_stt_training.config.fields import Flags, flag
+from coqui_stt_training.config.fields import MOST_BEAM_WIDTH, flag
+from coqui_stt_training.config.flags import Flags
 
 
 @dataclass
 class DecodingFlags(Flags):
     """Decoding"""
 
-    scorer_path: str = flag("", "Language model: a .scorer package, or an ARPA or KenLM file.")
-    beam_width: int = flag(
-        1024, "Beam for single files and, when set, for tests. 1 with no scorer is greedy.", least=1
+    scorer_path: str = flag(
+        "", "Language model: a .scorer package, or an ARPA or KenLM file.", aliases=["scorer"]
     )
-    lm_alpha: float = flag(0.931289039105002, "Weight of the language model.")
-    lm_beta: float = flag(1.1834137581510284, "Bonus for each word.")
+    beam_width: int = flag(
+        1024,
+        "Beam for single files and, when set, for tests. 1 with no scorer is greedy.",
+        least=1,
+        most=MOST_BEAM_WIDTH,
+    )
+    lm_alpha: float = flag(
+        0.931289039105002, "Weight of the language model.", least=-1_000_000, most=1_000_000
+    )
+    lm_beta: float = flag(
+        1.1834137581510284, "Bonus for each word.", least=-1_000_000, most=1_000_000
+    )
     cutoff_prob: float = flag(1.0, "Probability mass kept in each frame.", above=0, most=1)
-    cutoff_top_n: int = flag(300, "Most labels kept in each frame.", least=1)
+    cutoff_top_n: int = flag(300, "Most labels kept in each frame.", least=1, most=10**9)
     beam_threshold: float = flag(
         -1.0, "Drop prefixes this far below the best, in nats; 0 never, negative the default."
     )
     vocab_file: str = flag("", "Word list for the two flashlight commands, one word a line.")
     one_shot_infer: str | None = flag(None, "Audio file to transcribe.")
-    lm_alpha_max: float = flag(5, "Top of lm_optimize's range for alpha.", least=0)
-    lm_beta_max: float = flag(5, "Top of lm_optimize's range for beta.", least=0)
-    n_trials: int = flag(2400, "Trials of lm_optimize.", least=1)
+    lm_alpha_max: float = flag(5, "Top of lm_optimize's range for alpha.", least=0, most=1_000_000)
+    lm_beta_max: float = flag(5, "Top of lm_optimize's range for beta.", least=0, most=1_000_000)
+    n_trials: int = flag(2400, "Trials of lm_optimize.", least=1, most=1_000_000)
 
 
 @dataclass
@@ -39,7 +49,9 @@ class ReportFlags(Flags):
         "Where curves go. Default: tensorboard.",
         choices=("tensorboard", "wandb", "mlflow"),
     )
-    stall_secs: float = flag(300.0, "Say what a step waits for after this long; 0 never.", least=0)
+    stall_secs: float = flag(
+        300.0, "Say what a step waits for after this long; 0 never.", least=0, most=10**9
+    )
     report_count: int = flag(5, "Best, median and worst samples in a test report.", least=0)
     test_output_file: str = flag("", "JSON file for the result of every test sample.")
     report_html: str = flag("", "Write the test report as a page, with differences and audio.")

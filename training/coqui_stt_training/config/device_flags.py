@@ -2,19 +2,29 @@
 
 from dataclasses import dataclass
 
-from coqui_stt_training.config.fields import Flags, flag
+from coqui_stt_training.config.fields import MOST_THREADS, flag
+from coqui_stt_training.config.flags import Flags
 
 
 @dataclass
 class DeviceFlags(Flags):
     """Devices"""
 
-    inter_op_parallelism_threads: int = flag(0, "Operations run at once; 0 automatic.", least=0)
-    intra_op_parallelism_threads: int = flag(0, "Threads in one operation; 0 automatic.", least=0)
-    batch_parts: int = flag(
-        1, "On a CPU, run each training batch as N parts, one a core: for small models.", least=1
+    inter_op_parallelism_threads: int = flag(
+        0, "Operations run at once; 0 automatic.", least=0, most=MOST_THREADS
     )
-    worker_timeout_secs: float = flag(600.0, "How long a worker waits for the others.", above=0)
+    intra_op_parallelism_threads: int = flag(
+        0, "Threads in one operation; 0 automatic.", least=0, most=MOST_THREADS
+    )
+    batch_parts: int = flag(
+        1,
+        "On a CPU, run each training batch as N parts, one a core: for small models.",
+        least=1,
+        most=MOST_THREADS,
+    )
+    worker_timeout_secs: float = flag(
+        600.0, "How long a worker waits for the others.", above=0, most=1_000_000
+    )
     use_allow_growth: bool = flag(False, "Take GPU memory as it is needed.")
     train_cudnn: bool = flag(False, "Not needed: on a GPU the LSTM always runs on cuDNN.")
     load_cudnn: bool = flag(False, "Not needed: cuDNN-trained checkpoints always load.")

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from coqui_stt_training.config.fields import Flags, flag
+from coqui_stt_training.config.fields import MOST_BEAM_WIDTH, flag
+from coqui_stt_training.config.flags import Flags
 
 
 @dataclass
@@ -19,10 +20,17 @@ class ExportFlags(Flags):
     )
     export_zip: bool = flag(False, "Also bundle the export and the scorer as a zip file.")
     export_file_name: str = flag("output_graph", "Stem of the model file's name.")
-    export_batch_size: int = flag(1, "Batch dimension of a DeepSpeech export; -1 for any.")
-    n_steps: int = flag(16, "Frames in each call of a DeepSpeech export; in a .pb, -1 for any.")
+    export_batch_size: int = flag(
+        1, "Batch dimension of a DeepSpeech export; -1 for any.", most=4096
+    )
+    n_steps: int = flag(
+        16, "Frames in each call of a DeepSpeech export; in a .pb, -1 for any.", most=10_000
+    )
     export_beam_width: int = flag(
-        500, "Beam stored in the export, and that of tests unless beam_width is set.", least=1
+        500,
+        "Beam stored in the export, and that of tests unless beam_width is set.",
+        least=1,
+        most=MOST_BEAM_WIDTH,
     )
     export_author_id: str = flag("author", "Model card: the author.")
     export_model_name: str = flag("model", "Model card: the model's name.")
@@ -30,6 +38,10 @@ class ExportFlags(Flags):
     export_contact_info: str = flag("<contact>", "Model card: how to reach the author.")
     export_license: str = flag("<license>", "Model card: the licence's SPDX id.")
     export_language: str = flag("<language>", "Model card: the language's BCP 47 tag.")
-    export_min_stt_version: str = flag("<min version>", "Model card: the oldest client.")
-    export_max_stt_version: str = flag("<max version>", "Model card: the newest client.")
+    export_min_stt_version: str = flag(
+        "<min version>", "Model card: the oldest client.", aliases=["export_min_ds_version"]
+    )
+    export_max_stt_version: str = flag(
+        "<max version>", "Model card: the newest client.", aliases=["export_max_ds_version"]
+    )
     export_description: str = flag("<description>", "Model card: the body, in Markdown.")

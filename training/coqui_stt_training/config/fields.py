@@ -1,25 +1,34 @@
 """How a flag is declared, and how a value becomes one of its type."""
 
 import math
+import operator
 import os
 import types
 import typing
-from collections.abc import Sequence
-from dataclasses import Field, dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import MISSING, Field, field
+from pathlib import Path
 from typing import Any, TypeVar
 
-from coqpit import Coqpit
+from rapidfuzz.distance import Indel, JaroWinkler
 
 from coqui_stt_training.base.errors import FlagError
 
 T = TypeVar("T")
 
-_BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
-
-
-@dataclass
-class Flags(Coqpit):
-    """A group of flags on one subject. The first line of its docstring heads it in `--help`."""
+BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True)
+BOOLEANS |= dict.fromkeys(("false", "no", "off", "0"), False)
+LIMITS = {
+    "least": ("at least", operator.ge),
+    "above": ("above", operator.gt),
+    "most": ("at most", operator.le),
+    "below": ("below", operator.lt),
+}
+# For a flag with no limit of its own: what fits int64 with room for sums, and float32.
+LARGEST = {int: 10**15, float: 3e38}
+MOST_BEAM_WIDTH = 100_000
+MOST_THREADS = 4096
 
 
 def flag(
@@ -31,18 +40,28 @@ def flag(
     above: float | None = None,
     below: float | None = None,
     choices: Sequence[str] | None = None,
+    aliases: Sequence[str] = (),
+    required: bool = False,
+    positional: bool = False,
+    repeats: bool = False,
+    parse: Callable[[str], object] | None = None,
 ) -> T:
-    metadata = {
-        "help": help,
-        "least": least,
-        "most": most,
-        "above": above,
-        "below": below,
-        "choices": choices,
-    }
+    """A field of a `Flags` dataclass, of type bool, int, float, str or Path, or a list of them.
+
+    `aliases` are other names, without dashes. A `positional` flag's name may be left out. A list
+    that `repeats` grows each time that it is named. `parse` reads text in the type's place, and
+    raises ValueError with what it takes, such as "64 hexadecimal digits".
+    """
+    rules = {"least": least, "most": most, "above": above, "below": below, "choices": choices}
+    syntax = {"aliases": aliases, "positional": positional, "repeats": repeats, "parse": parse}
+    metadata = {"help": help, "required": required, **rules, **syntax}
     if isinstance(default, list):
         return typing.cast(T, field(default_factory=default.copy, metadata=metadata))
     return field(default=default, metadata=metadata)
+
+
+def default_of(declared: Field[Any]) -> Any:
+    return declared.default if declared.default_factory is MISSING else declared.default_factory()
 
 
 def value_type(declared: Field[Any]) -> Any:
@@ -62,50 +81,73 @@ def convert(declared: Field[Any], value: object) -> object:
     if value is None and declared.default is None:
         return None
     if not is_list(declared):
-        return _checked(declared, _scalar(declared.name, value_type(declared), value))
+        return _checked(declared, _scalar(declared, value_type(declared), value))
     if value is None or value == "":
         return []
     items = value if isinstance(value, list | tuple) else [value]
-    (item_type,) = typing.get_args(value_type(declared)) or (str,)
-    return [
-        _checked(declared, _scalar(declared.name, item_type, item)) for item in items if item != ""
-    ]
+    (kind,) = typing.get_args(value_type(declared)) or (str,)
+    return [_checked(declared, _scalar(declared, kind, item)) for item in items if item != ""]
 
 
-def _scalar(name: str, kind: Any, value: object) -> object:
-    if kind is bool:
-        if str(value).lower() not in _BOOLEANS:
-            raise FlagError(f"--{name} takes true or false, not {value!r}.")
-        return _BOOLEANS[str(value).lower()]
-    if kind in (int, float):
-        try:
-            number = kind(str(value))
-            if math.isfinite(number):
-                return number
-        except (ValueError, OverflowError):
-            pass
-        wanted = "a whole number" if kind is int else "a number"
-        raise FlagError(f"--{name} takes {wanted}, not {value!r}.")
-    if kind is str:
-        if value is None:
-            return ""
-        if isinstance(value, dict | list | bool) or "\0" in str(value):
-            raise FlagError(f"--{name} takes text, not {value!r}.")
-        return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
-    return value
+def unknown_flag(name: str, known: Iterable[str]) -> FlagError:
+    def likeness(other: str) -> float:
+        return JaroWinkler.similarity(name, other) + Indel.normalized_similarity(name, other)
+
+    nearest = max(known, key=likeness)
+    remedy = f"Did you mean --{nearest}?" if likeness(nearest) > 1.2 else "--help lists them all."
+    return FlagError(f"There is no flag --{name}. {remedy}")
+
+
+def _scalar(declared: Field[Any], kind: Any, value: object) -> object:
+    readers = {bool: _boolean, int: _integer, float: _number}
+    parse = declared.metadata.get("parse")
+    try:
+        if parse:
+            return parse(_text(value)) if isinstance(value, str) else value
+        if kind in readers:
+            return readers[kind](str(value))
+        return kind(_text(value)) if kind in (str, Path) else value
+    except ValueError as wanted:
+        raise FlagError(f"--{declared.name} takes {wanted}, not {value!r}.") from None
+
+
+def _boolean(text: str) -> bool:
+    if text.lower() not in BOOLEANS:
+        raise ValueError("true or false")
+    return BOOLEANS[text.lower()]
+
+
+def _integer(text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise ValueError("a whole number") from None
+
+
+def _number(text: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number
+    raise ValueError("a number")
+
+
+def _text(value: object) -> str:
+    if isinstance(value, dict | list | bool) or "\0" in str(value):
+        raise ValueError("text")
+    if isinstance(value, os.PathLike):
+        return str(os.fspath(value))
+    return "" if value is None else str(value)
 
 
 def _checked(declared: Field[Any], value: Any) -> object:
-    rules = declared.metadata
-    if rules.get("choices") and value not in rules["choices"]:
+    rules = {name: rule for name, rule in declared.metadata.items() if rule is not None}
+    if "choices" in rules and value not in rules["choices"]:
         choices = ", ".join(rules["choices"])
         raise FlagError(f"--{declared.name} takes one of {choices}; not {value!r}.")
-    for rule, words, is_broken in (
-        ("least", "at least", lambda bound: value < bound),
-        ("most", "at most", lambda bound: value > bound),
-        ("above", "above", lambda bound: value <= bound),
-        ("below", "below", lambda bound: value >= bound),
-    ):
-        if rules.get(rule) is not None and is_broken(rules[rule]):  # type: ignore[no-untyped-call]
+    if largest := LARGEST.get(type(value)):
+        rules.setdefault("most", largest)
+        rules.setdefault("least", -largest)
+    for rule, (words, holds) in LIMITS.items():
+        if rule in rules and not holds(value, rules[rule]):
             raise FlagError(f"--{declared.name} must be {words} {rules[rule]}, not {value}.")
     return value

@@ -7,7 +7,8 @@ from dataclasses import MISSING, Field, fields
 from pathlib import Path
 from typing import Any
 
-from coqui_stt_training.config.fields import Flags, is_list, value_type
+from coqui_stt_training.config.fields import LIMITS, is_list, value_type
+from coqui_stt_training.config.flags import Flags
 
 _SYNTAX = """\
 Write --name value or --name=value. Lists are separated by spaces. A bare boolean flag means true.
@@ -29,23 +30,39 @@ def describe_value(field: Field[Any]) -> str:
         return "|".join(field.metadata["choices"]) + (" ..." if is_list(field) else "")
     if is_list(field):
         return "TEXT ..."
-    return {bool: "true|false", int: "N", float: "X"}.get(value_type(field), "TEXT")
+    return {bool: "true|false", int: "N", float: "X", Path: "PATH"}.get(value_type(field), "TEXT")
 
 
 def describe_default(field: Field[Any]) -> str:
-    if field.default in (MISSING, None, ""):
+    if field.default in (MISSING, None, "") or field.metadata.get("required"):
         return ""
     return str(field.default).lower() if isinstance(field.default, bool) else str(field.default)
 
 
+def describe_names(field: Field[Any]) -> list[str]:
+    names = [field.name, *field.metadata.get("aliases", ())]
+    bare = [field.name.upper()] if field.metadata.get("positional") else []
+    return bare + [f"-{name}" if len(name) == 1 else f"--{name}" for name in names]
+
+
 def format_help(config_class: type[Flags], command: str, description: str) -> str:
     program = f"python -m coqui_stt_training.{command}" if command else Path(sys.argv[0]).name
-    lines = [f"usage: {program} [flags]", "", description.strip(), "", _SYNTAX]
+    usage = " ".join([program, *filter(None, map(_in_usage, fields(config_class))), "[flags]"])
+    lines = [f"usage: {usage}", "", description.strip(), "", _SYNTAX]
     for subject, group in flags_by_subject(config_class).items():
         lines += ["", f"{subject}:"]
         for field in group:
-            default = describe_default(field)
-            text = field.metadata.get("help", "") + (f" [{default}]" if default else "")
-            lines.append(f"  --{field.name} {describe_value(field)}")
+            rules, default = field.metadata, describe_default(field)
+            text = rules.get("help", "") + (f" [{default}]" if default else "")
+            limits = [f"{LIMITS[r][0]} {rules[r]}" for r in LIMITS if rules.get(r) is not None]
+            value = ", ".join([describe_value(field), *limits])
+            lines.append(f"  {', '.join(describe_names(field))} {value}")
             lines += textwrap.wrap(text, 100, initial_indent=" " * 6, subsequent_indent=" " * 6)
     return "\n".join(lines)
+
+
+def _in_usage(field: Field[Any]) -> str:
+    if not field.metadata.get("positional"):
+        return f"--{field.name} {describe_value(field)}" if field.metadata.get("required") else ""
+    name = field.name.upper() + " ..." * is_list(field)
+    return name if field.metadata["required"] else f"[{name}]"

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from coqui_stt_training.config.fields import Flags, flag
+from coqui_stt_training.base.errors import FlagError
+from coqui_stt_training.config.fields import flag
+from coqui_stt_training.config.flags import Flags
 
 _SAME = "negative: the same as dropout_rate."
 
@@ -19,16 +21,20 @@ class ModelFlags(Flags):
     pretrained_model: str = flag(
         "", "A wav2vec 2.0 model to use or fine-tune: its Hugging Face name, or its folder."
     )
-    encoder_layers: int = flag(0, "Keep only its lowest N transformer layers; 0 all.", least=0)
+    encoder_layers: int = flag(
+        0, "Keep only its lowest N transformer layers; 0 all.", least=0, most=1000
+    )
     model_size: str = flag(
         "small", "The Conformer's size.", choices=("tiny", "small", "medium", "large")
     )
-    n_hidden: int = flag(2048, "Width of the hidden layers and the LSTM.", least=1)
+    n_hidden: int = flag(2048, "Width of the hidden layers and the LSTM.", least=1, most=65_536)
     layer_norm: bool = flag(False, "Normalise after each hidden dense layer.")
     relu_clip: float = flag(20.0, "Upper bound of the dense activations.", above=0)
-    audio_sample_rate: int = flag(16000, "The model's sample rate, in Hz.", least=1000)
-    feature_win_len: int = flag(32, "Frame length, in ms.", least=2)
-    feature_win_step: int = flag(20, "Frame hop, in ms.", least=1)
+    audio_sample_rate: int = flag(
+        16000, "The model's sample rate, in Hz.", least=1000, most=768_000
+    )
+    feature_win_len: int = flag(32, "Frame length, in ms.", least=2, most=1000)
+    feature_win_step: int = flag(20, "Frame hop, in ms.", least=1, most=1000)
     dropout_rate: float = flag(
         0.05, "Dropout after layer 1; in other networks, everywhere.", least=0, below=1
     )
@@ -37,3 +43,15 @@ class ModelFlags(Flags):
     dropout_rate4: float = flag(0.0, "Dropout on the LSTM's input.", least=0, below=1)
     dropout_rate5: float = flag(0.0, "Dropout on the LSTM's output.", least=0, below=1)
     dropout_rate6: float = flag(-1.0, f"Dropout after layer 5; {_SAME}", below=1)
+
+    def resolve_and_check(self) -> None:
+        super().resolve_and_check()
+        for name in ("dropout_rate2", "dropout_rate3", "dropout_rate6"):
+            if getattr(self, name) < 0:
+                setattr(self, name, self.dropout_rate)
+        for name in ("feature_win_len", "feature_win_step"):
+            if getattr(self, name) * self.audio_sample_rate % 1000:
+                raise FlagError(
+                    f"--{name} {getattr(self, name)} is no whole number of samples at "
+                    f"--audio_sample_rate {self.audio_sample_rate}. Change one of them."
+                )

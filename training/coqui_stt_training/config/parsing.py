@@ -1,30 +1,25 @@
-"""The command line, in Coqui STT's spelling and in DeepSpeech 0.9's."""
+"""The command line of every command, in Coqui STT's spelling and in DeepSpeech 0.9's."""
 
-import json
 import re
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import Field, fields
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, overload
 
 from coqui_stt_training.base import log
-from coqui_stt_training.base.errors import FlagError
-from coqui_stt_training.config.fields import is_list, value_type
+from coqui_stt_training.base.errors import DataError, FlagError
+from coqui_stt_training.config.fields import BOOLEANS, convert, is_list, unknown_flag, value_type
+from coqui_stt_training.config.flags import Flags, FlagsT, build_config, declared_flags
 from coqui_stt_training.config.help import format_help
-from coqui_stt_training.config.settings import ConfigT, SttConfig, build_config, unknown_flag
+from coqui_stt_training.config.saved import flags_to_repeat, is_flags_txt
+from coqui_stt_training.config.settings import SttConfig, overlay
 from coqui_stt_training.config.source_names import allow_pipes, split_sources
-
-Declared = Mapping[str, Field[Any]]
+from coqui_stt_training.text.lines import read_json, read_lines
 
 CONFIG_FORMAT_VERSION = 1
 
-_ALIASES = {
-    "scorer": "scorer_path",
-    "alphabet": "alphabet_config_path",
-    "export_min_ds_version": "export_min_stt_version",
-    "export_max_ds_version": "export_max_stt_version",
-}
+_FILE_FLAGS = ("config_path", "flagfile")
 _DEEPEST_FLAGFILE = 8
 
 
@@ -40,8 +35,9 @@ def parse_flags(
     *,
     command: str = "",
     description: str = "",
-    config_class: type[ConfigT],
-) -> ConfigT: ...
+    config_class: type[FlagsT],
+    ignore_unknown: bool = False,
+) -> FlagsT: ...
 
 
 def parse_flags(
@@ -49,121 +45,179 @@ def parse_flags(
     *,
     command: str = "",
     description: str = "",
-    config_class: type[SttConfig] = SttConfig,
-) -> SttConfig:
-    """Parse `argv`, by default the process's own, and apply `--log_level`."""
+    config_class: type[Flags] = SttConfig,
+    ignore_unknown: bool = False,
+) -> Flags:
+    """Parse `argv`, by default the process's own, and apply any `--log_level`."""
     words = list(sys.argv[1:] if argv is None else argv)
     if {"-h", "--help", "--helpfull"} & set(words):
         log.plain(format_help(config_class, command, description))
         raise SystemExit(0)
-    declared = {field.name: field for field in fields(config_class)}
-    config = build_config(config_class, _read_words(words, declared, depth=0))
-    log.set_level(config.log_level)
+    parser = _Parser(config_class, ignore_unknown)
+    config = build_config(config_class, parser.read(words, depth=0))
+    if parser.ignored:
+        log.warn(f"Ignoring {' '.join(parser.ignored)}: --help lists this command's flags.")
+    if config.has("log_level"):
+        log.set_level(config["log_level"])
     return config
 
 
-def _read_words(words: Sequence[str], declared: Declared, depth: int) -> dict[str, object]:
-    from_json: dict[str, object] = {}
-    flags: dict[str, object] = {}
-    for typed, values in _group(words):
-        if typed == "config_path":
-            from_json |= _read_json_config(_single(typed, values))
-        elif typed == "flagfile":
-            flags |= _read_flagfile(_single(typed, values), declared, depth)
-        elif typed not in declared and _is_boolean(declared.get(typed.removeprefix("no"))):
-            if values:
-                raise FlagError(f"--{typed} takes no value. Remove {values[0]!r}.")
-            flags[typed.removeprefix("no")] = False
-        else:
-            name = _full_name(typed, declared)
-            flags[name] = _value(declared[name], values, flags.get(name))
-            if depth == 0 and _holds_sources(declared[name]):
-                allow_pipes(source for value in values for source in split_sources(value))
-            elif depth == 0 and name == "augment":
-                allow_pipes(values)
-    return from_json | flags
+@dataclass
+class _Mention:
+    """A flag's name on the command line, and the words that belong to it."""
+
+    name: str
+    values: list[str]
+    may_take_more: bool = True
 
 
-def _group(words: Sequence[str]) -> list[tuple[str, list[str]]]:
-    groups: list[tuple[str, list[str]]] = []
-    for word in words:
-        if match := re.fullmatch(r"--?([A-Za-z][\w-]*)(?:=(.*))?", word, re.DOTALL):
-            groups.append((match[1].replace("-", "_"), [] if match[2] is None else [match[2]]))
-        elif groups:
-            groups[-1][1].append(word)
-        else:
+class _Parser:
+    def __init__(self, config_class: type[Flags], ignore_unknown: bool) -> None:
+        self.ignored: list[str] = []
+        self._ignore_unknown = ignore_unknown
+        self._fields = fields = declared_flags(config_class)
+        self._names = {a: n for n, own in fields.items() for a in own.metadata.get("aliases", ())}
+        self._names |= {name: name for name in fields}
+        self._booleans = {name for name, own in fields.items() if value_type(own) is bool}
+        self._negations = {no + name: name for name in self._booleans for no in ("no", "no_")}
+        self._positionals = [name for name, own in fields.items() if own.metadata.get("positional")]
+
+    def read(self, words: Sequence[str], depth: int) -> dict[str, Any]:
+        from_json: dict[str, Any] = {}
+        from_flagfiles: dict[str, Any] = {}
+        typed: dict[str, Any] = {}
+        for mention in self._mentions(words):
+            name, values = mention.name, mention.values
+            if name == "config_path":
+                from_json = overlay(from_json, self._read_json(_single(name, values)))
+            elif name == "flagfile":
+                flags = self._read_flagfile(_single(name, values), depth)
+                from_flagfiles = overlay(from_flagfiles, flags)
+            else:
+                value = self._value(name, values, may_run=depth == 0)
+                if self._fields[name].metadata.get("repeats"):
+                    value = [*typed.get(name, from_flagfiles.get(name, ())), *value]
+                typed[name] = convert(self._fields[name], value)
+        return overlay(overlay(from_json, from_flagfiles), typed)
+
+    def _mentions(self, words: Sequence[str]) -> list[_Mention]:
+        mentions: list[_Mention] = []
+        loose: list[str] = []
+        end = words.index("--") if "--" in words and self._positionals else len(words)
+        for word in words[:end]:
+            if match := re.fullmatch(r"--?([A-Za-z][\w-]*)(?:=(.*))?", word, re.DOTALL):
+                mentions.append(self._mention(word, match[1].replace("-", "_"), match[2]))
+            elif mentions and self._takes(mentions[-1], word):
+                mentions[-1].values.append(word)
+            else:
+                loose.append(word)
+                for last in mentions[-1:]:
+                    last.may_take_more = False
+        mentions += self._place([*loose, *words[end + 1 :]], mentions)
+        self.ignored += [word for m in mentions if not m.name for word in m.values]
+        return [mention for mention in mentions if mention.name]
+
+    def _mention(self, word: str, typed: str, value: str | None) -> _Mention:
+        """One with no name is to be ignored."""
+        values = [] if value is None else [value]
+        if typed in _FILE_FLAGS:
+            return _Mention(typed, values, not values)
+        exact = typed in self._names or typed in self._negations
+        if not exact and word[1] in self._names:  # As in -lgerman.
+            return _Mention(self._names[word[1]], [word[2:]], False)
+        for names in (self._names, self._negations):
+            starts = [n for n in names if n == typed or (not exact and n.startswith(typed))]
+            matches = list(dict.fromkeys(names[name] for name in starts))
+            if len(matches) > 1:
+                raise FlagError(f"--{typed} could be --{' or --'.join(starts)}. Write it in full.")
+            if matches and names is self._names:
+                return _Mention(matches[0], values, not values)
+            if matches and values:
+                raise FlagError(f"--{typed} takes no value. Remove {value!r}.")
+            if matches:
+                return _Mention(matches[0], ["false"], False)
+        if self._ignore_unknown:
+            return _Mention("", [word])
+        raise unknown_flag(typed, [*self._names, *_FILE_FLAGS])
+
+    def _takes(self, mention: _Mention, word: str) -> bool:
+        own = self._fields.get(mention.name)
+        if not mention.name or (own and is_list(own)):
+            return mention.may_take_more or not self._positionals
+        if mention.name in self._booleans and self._positionals and word.lower() not in BOOLEANS:
+            return False
+        return mention.may_take_more and not mention.values
+
+    def _place(self, loose: list[str], mentions: list[_Mention]) -> list[_Mention]:
+        """Hand the words that follow no flag to the positional flags."""
+        placed = []
+        for name in self._positionals:
+            own = self._fields[name]
+            if any(mention.name == name for mention in mentions):
+                continue
+            if not loose and own.metadata["required"]:
+                loose = self._take_back(mentions)
+            count = len(loose) if is_list(own) else 1
+            placed += [_Mention(name, loose[:count])] if loose else []
+            loose = loose[count:]
+        if loose and not self._ignore_unknown:
             raise FlagError(
-                f"{word!r} follows no flag. Write --name value; --help lists the names."
+                f"{loose[0]!r} follows no flag that takes it. Write --name value, and quote a "
+                "value that holds spaces."
             )
-    return groups
+        return [*placed, _Mention("", loose)]
 
+    def _take_back(self, mentions: list[_Mention]) -> list[str]:
+        """The word that a flag took by mistake: `--augment volume a.wav`, or `--force no`."""
+        open_ended = [m for m in reversed(mentions) if m.may_take_more and m.values]
+        lenders = [m for m in open_ended if len(m.values) > 1]
+        lenders += [
+            m for m in open_ended if m.name in self._booleans and Path(m.values[0]).exists()
+        ]
+        return [lenders[0].values.pop()] if lenders else []
 
-def _full_name(typed: str, declared: Declared) -> str:
-    name = _ALIASES.get(typed, typed)
-    if name in declared:
-        return name
-    matches = [known for known in declared if known.startswith(name)]
-    if len(matches) > 1:
-        raise FlagError(f"--{typed} could be --{' or --'.join(matches)}. Write it in full.")
-    if not matches:
-        raise unknown_flag(typed, [*declared, "config_path", "flagfile"])
-    return matches[0]
-
-
-def _is_boolean(field: Field[Any] | None) -> bool:
-    return field is not None and value_type(field) is bool
-
-
-def _holds_sources(field: Field[Any]) -> bool:
-    return field.name.endswith("_files") or field.name == "sources"
-
-
-def _value(field: Field[Any], values: list[str], earlier: object) -> object:
-    if field.name == "augment":
-        return [*earlier, *values] if isinstance(earlier, list) else values
-    if _holds_sources(field):
-        return [path for value in values for path in split_sources(value)]
-    if is_list(field):
+    def _value(self, name: str, values: list[str], may_run: bool) -> Any:
+        if not is_list(self._fields[name]):
+            return True if name in self._booleans and not values else _single(name, values)
+        holds_sources = name.endswith("_files") or name == "sources"
+        if holds_sources:
+            values = [path for value in values for path in split_sources(value)]
+        if may_run and (holds_sources or name == "augment"):
+            allow_pipes(values)
         return values
-    return True if _is_boolean(field) and not values else _single(field.name, values)
+
+    def _read_json(self, path: str) -> dict[str, Any]:
+        try:
+            content = read_json(path)
+        except DataError as error:
+            raise FlagError(f"--config_path {error}") from None
+        flags = {}
+        for key, value in flags_to_repeat(content, path).items():
+            if name := self._names.get(key):
+                flags[name] = convert(self._fields[name], value)
+            elif self._ignore_unknown or is_flags_txt(
+                content
+            ):  # Another command may have written it.
+                self.ignored.append(f"--{key}")
+            else:
+                raise unknown_flag(key, self._names)
+        return flags
+
+    def _read_flagfile(self, path: str, depth: int) -> dict[str, Any]:
+        if depth >= _DEEPEST_FLAGFILE:
+            raise FlagError(f"--flagfile {path} includes itself. Remove that line.")
+        try:
+            lines = [line.strip() for line in read_lines(path)]
+        except DataError as error:
+            raise FlagError(f"--flagfile {error}") from None
+        words = []
+        for line in lines:
+            if line and not line.startswith(("#", "//")):
+                words += line.split(maxsplit=1) if re.match(r"--?[\w-]+\s", line) else [line]
+        return self.read(words, depth + 1)
 
 
 def _single(name: str, values: list[str]) -> str:
     if not values:
         raise FlagError(f"--{name} needs a value.")
-    if len(values) > 1:
-        raise FlagError(f"--{name} takes one value, not {values}. Quote one that holds spaces.")
     return values[0]
-
-
-def _read_text(flag_name: str, path: str) -> str:
-    try:
-        content = Path(path).read_bytes()
-        return content.decode(json.detect_encoding(content))
-    except OSError as error:
-        raise FlagError(f"--{flag_name} {path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise FlagError(f"--{flag_name} {path} is not Unicode text. Save it as UTF-8.") from error
-
-
-def _read_json_config(path: str) -> dict[str, object]:
-    try:
-        content = json.loads(_read_text("config_path", path))
-    except (ValueError, RecursionError) as error:
-        raise FlagError(f"--config_path {path} is not JSON: {error}. Mend the file.") from error
-    if not isinstance(content, dict):
-        raise FlagError(f'--config_path {path} must hold one object, such as {{"epochs": 3}}.')
-    if content.pop("format_version", CONFIG_FORMAT_VERSION) != CONFIG_FORMAT_VERSION:
-        raise FlagError(f"--config_path {path} was written by a later release. Upgrade to read it.")
-    return {_ALIASES.get(name) or name: value for name, value in content.items()}
-
-
-def _read_flagfile(path: str, declared: Declared, depth: int) -> dict[str, object]:
-    if depth >= _DEEPEST_FLAGFILE:
-        raise FlagError(f"--flagfile {path} includes itself. Remove that line.")
-    words = []
-    for line in map(str.strip, _read_text("flagfile", path).splitlines()):
-        if line and not line.startswith(("#", "//")):
-            is_spaced = re.match(r"--?[\w-]+\s", line)
-            words += line.split(maxsplit=1) if is_spaced else [line]
-    return _read_words(words, declared, depth + 1)

@@ -1,13 +1,10 @@
-"""All flags as one Coqpit: converted, checked, resolved and then frozen."""
+"""All the flags of training, testing and export as one record."""
 
-import copy
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import FrozenInstanceError, dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
-
-from rapidfuzz.distance import Indel, JaroWinkler
+from typing import Any
 
 from coqui_stt_training.base.errors import FlagError
 from coqui_stt_training.config.audit_flags import AuditFlags
@@ -15,11 +12,22 @@ from coqui_stt_training.config.data_flags import AugmentFlags, BatchFlags, DataF
 from coqui_stt_training.config.decoding_flags import DecodingFlags, ReportFlags
 from coqui_stt_training.config.device_flags import DeviceFlags
 from coqui_stt_training.config.export_flags import ExportFlags
-from coqui_stt_training.config.fields import convert
+from coqui_stt_training.config.fields import unknown_flag
+from coqui_stt_training.config.flags import build_config
 from coqui_stt_training.config.model_flags import ModelFlags
 from coqui_stt_training.config.training_flags import CheckpointFlags, TrainingFlags
 
-ConfigT = TypeVar("ConfigT", bound="SttConfig")
+__all__ = ["SttConfig", "build_config", "make_config", "unknown_flag"]
+
+_EXCLUSIVE = (
+    ("bytes_output_mode", "alphabet_config_path"),
+    ("bytes_output_mode", "bpe_vocab_size"),
+    ("train_cudnn", "load_cudnn"),
+    ("auto_input_dataset", "train_files"),
+    ("auto_input_dataset", "dev_files"),
+    ("auto_input_dataset", "test_files"),
+)
+_OUTPUTS = ("summary_dir", "export_dir", "test_output_file", "report_html", "audit_report")
 
 
 @dataclass
@@ -38,34 +46,15 @@ class SttConfig(
 ):
     """Every flag. `make_config` and `parse_flags` give a checked and frozen one."""
 
-    def is_set(self, name: str) -> bool:
-        """Whether the user gave this flag, even with its default value."""
-        return name in self.given()
-
-    def given(self) -> dict[str, Any]:
-        """The flags that the user gave. If nobody kept count: those that differ from default."""
-        if "_given" in vars(self):
-            return dict(vars(self)["_given"])
-        defaults = vars(SttConfig())
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {
-            name: v for name, v in values.items() if name not in defaults or v != defaults[name]
-        }
-
-    def changed(self: ConfigT, **flags: object) -> ConfigT:
-        """A frozen copy, as if the user had given these flags too."""
-        return build_config(type(self), {**self.given(), **flags})
-
-    def overriding(self: ConfigT, values: Mapping[str, object]) -> ConfigT:
-        """A copy with values that we chose, and that so do not count as given."""
-        other = object.__new__(type(self))
-        vars(other).update(vars(self), **values)
-        return other
-
-    def __setattr__(self, name: str, value: object) -> None:
-        if vars(self).get("_frozen"):
-            raise FrozenInstanceError(f"The config is frozen; use config.changed({name}=...).")
-        super().__setattr__(name, value)
+    def resolve_and_check(self) -> None:
+        super().resolve_and_check()
+        if self.save_checkpoint_dir and not self.summary_dir:
+            self.summary_dir = str(Path(self.save_checkpoint_dir, "summaries"))
+        parse_byte_count("read_buffer", self.read_buffer)
+        if not parse_seconds("max_time", self.max_time) and self.max_time:
+            raise FlagError(f"--max_time {self.max_time} leaves no time. For no limit, drop it.")
+        for pair in _EXCLUSIVE:
+            self.allow_one_of(*pair)
 
 
 def make_config(**flags: object) -> SttConfig:
@@ -73,26 +62,34 @@ def make_config(**flags: object) -> SttConfig:
     return build_config(SttConfig, flags)
 
 
-def build_config(config_class: type[ConfigT], flags: Mapping[str, object]) -> ConfigT:
-    declared = {field.name: field for field in fields(config_class)}
-    for name in flags.keys() - declared.keys():
-        raise unknown_flag(name, declared)
-    given: dict[str, Any] = {name: convert(declared[name], value) for name, value in flags.items()}
-    config = config_class(**copy.deepcopy(given))
-    vars(config)["_given"] = given
-    _resolve(config)
-    _check(config)
-    vars(config)["_frozen"] = True
-    return config
+def overlay(stored: Mapping[str, Any], typed: Mapping[str, Any]) -> dict[str, Any]:
+    """A file's flags under later ones, without those that would override or contradict them."""
+    flags = _following_folders(dict(stored), typed)
+    for pair in (*_EXCLUSIVE, ("batch_seconds", "train_batch_size")):
+        for name, rival in (pair, pair[::-1]):
+            if typed.get(name):
+                flags.pop(rival, None)
+    if typed.get("pretrained_model"):
+        flags = {n: v for n, v in flags.items() if n not in ("model_type", "load_checkpoint_dir")}
+    return flags | dict(typed)
 
 
-def unknown_flag(name: str, known: Iterable[str]) -> FlagError:
-    def likeness(other: str) -> float:
-        return JaroWinkler.similarity(name, other) + Indel.normalized_similarity(name, other)
-
-    nearest = max(known, key=likeness)
-    remedy = f"Did you mean --{nearest}?" if likeness(nearest) > 1.2 else "--help lists them all."
-    return FlagError(f"There is no flag --{name}. {remedy}")
+def _following_folders(flags: dict[str, Any], typed: Mapping[str, Any]) -> dict[str, Any]:
+    """With a new save folder the run starts again there, and writes nothing in the old one."""
+    both, load, save = "checkpoint_dir", "load_checkpoint_dir", "save_checkpoint_dir"
+    if not typed.keys() & {both, load, save}:
+        return flags
+    old = flags.get(both) or flags.get(save)
+    new = typed.get(both) or typed.get(save)
+    if flags.pop(both, None) or typed.get(both) or flags.get(load) == old:
+        flags.pop(load, None)
+    flags.pop(save, None)
+    if old and not new:
+        flags[save] = old
+    for name in _OUTPUTS if old and new else ():
+        if flags.get(name) and Path(flags[name]).is_relative_to(str(old)):
+            flags[name] = str(Path(str(new), Path(flags[name]).relative_to(str(old))))
+    return flags
 
 
 def parse_byte_count(name: str, text: str) -> int:
@@ -110,37 +107,3 @@ def parse_seconds(name: str, text: str) -> float:
         raise FlagError(f"--{name} takes a time with units, such as 90s or 1h30m, not {text!r}.")
     parts = zip(match.groups("0"), (86400, 3600, 60, 1), strict=True)
     return sum(float(count) * unit for count, unit in parts)
-
-
-def _resolve(config: SttConfig) -> None:
-    if config.checkpoint_dir:
-        config.load_checkpoint_dir = config.save_checkpoint_dir = config.checkpoint_dir
-    config.load_checkpoint_dir = config.load_checkpoint_dir or config.save_checkpoint_dir
-    if config.save_checkpoint_dir and not config.summary_dir:
-        config.summary_dir = str(Path(config.save_checkpoint_dir, "summaries"))
-    for name in ("dropout_rate2", "dropout_rate3", "dropout_rate6"):
-        if getattr(config, name) < 0:
-            setattr(config, name, config.dropout_rate)
-
-
-def _check(config: SttConfig) -> None:
-    parse_byte_count("read_buffer", config.read_buffer)
-    parse_seconds("max_time", config.max_time)
-    if config.batch_seconds and config.is_set("train_batch_size") and config.train_batch_size > 1:
-        raise FlagError("--batch_seconds and --train_batch_size both size a batch. Drop one.")
-    for name in ("feature_win_len", "feature_win_step"):
-        if getattr(config, name) * config.audio_sample_rate % 1000:
-            raise FlagError(
-                f"--{name} {getattr(config, name)} is no whole number of samples at "
-                f"--audio_sample_rate {config.audio_sample_rate}. Change one of them."
-            )
-    for first, second in (
-        ("bytes_output_mode", "alphabet_config_path"),
-        ("bytes_output_mode", "bpe_vocab_size"),
-        ("train_cudnn", "load_cudnn"),
-        ("auto_input_dataset", "train_files"),
-        ("auto_input_dataset", "dev_files"),
-        ("auto_input_dataset", "test_files"),
-    ):
-        if getattr(config, first) and getattr(config, second):
-            raise FlagError(f"--{first} and --{second} exclude each other. Drop one of them.")

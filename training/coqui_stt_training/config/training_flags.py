@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from coqui_stt_training.config.fields import Flags, flag
+from coqui_stt_training.config.fields import flag
+from coqui_stt_training.config.flags import Flags, FlagsT
 
 
 @dataclass
@@ -13,7 +14,9 @@ class TrainingFlags(Flags):
     max_steps: int = flag(0, "End after this many steps; 0 no limit.", least=0)
     max_time: str = flag("", "End after this long, such as 90s, 30m or 1h30m.")
     validate_every_steps: int = flag(0, "Validate every N steps; 0 after each epoch.", least=0)
-    random_seed: int = flag(4568, "Seeds initial weights, dropout and shuffling.", least=0)
+    random_seed: int = flag(
+        4568, "Seeds initial weights, dropout and shuffling.", least=0, most=2**64 - 1
+    )
     learning_rate: float = flag(
         0.001, "Step size. A checkpoint's own rate goes on unless this flag changes.", above=0
     )
@@ -32,7 +35,9 @@ class TrainingFlags(Flags):
     ema_decay: float = flag(
         0.0, "Validate and save a moving average of the weights; 0 off.", least=0, below=1
     )
-    freeze_layers: int = flag(0, "Layers, from the input up, that are not trained.", least=0)
+    freeze_layers: int = flag(
+        0, "Layers, from the input up, that are not trained.", least=0, most=1000
+    )
     early_stop: bool = flag(False, "End training when the dev loss stalls.")
     es_epochs: int = flag(25, "Stalled validations that end training.", least=1)
     es_min_delta: float = flag(0.05, "Drop in dev loss that counts as progress.", least=0)
@@ -63,5 +68,25 @@ class CheckpointFlags(Flags):
         "auto", "Checkpoint to use. auto: best, else last.", choices=("auto", "best", "last")
     )
     drop_source_layers: int = flag(
-        0, "Top layers of a loaded model to initialise afresh; 1 allows a new alphabet.", least=0
+        0,
+        "Top layers of a loaded model to initialise afresh; 1 allows a new alphabet.",
+        least=0,
+        most=1000,
     )
+
+    def resolve_and_check(self) -> None:
+        super().resolve_and_check()
+        if self.checkpoint_dir:
+            self.load_checkpoint_dir = self.save_checkpoint_dir = self.checkpoint_dir
+        self.load_checkpoint_dir = self.load_checkpoint_dir or self.save_checkpoint_dir
+
+    def changed(self: FlagsT, **flags: object) -> FlagsT:
+        """A new load or save folder is not overridden by an earlier `checkpoint_dir`."""
+        folders = ("load_checkpoint_dir", "save_checkpoint_dir")
+        if self["checkpoint_dir"] and flags.keys() & folders:
+            flags = {
+                "checkpoint_dir": "",
+                **dict.fromkeys(folders, self["checkpoint_dir"]),
+                **flags,
+            }
+        return Flags.changed(self, **flags)

@@ -1,9 +1,11 @@
 """Flags that parse but cannot act: each gets a notice, never silence."""
 
-from dataclasses import fields
+from dataclasses import dataclass, fields
 
 from coqui_stt_training.base import log
 from coqui_stt_training.config.export_flags import ExportFlags
+from coqui_stt_training.config.fields import flag
+from coqui_stt_training.config.flags import Flags
 from coqui_stt_training.config.settings import SttConfig
 
 _EXPORT_ONLY = [field.name for field in fields(ExportFlags) if field.name != "export_beam_width"]
@@ -27,3 +29,15 @@ def mention_idle_flags(config: SttConfig) -> None:
         value = getattr(config, name)
         if value != getattr(defaults, name) and not str(value).startswith("<"):
             log.notice(f"--{name} has no effect without --export_dir.")
+
+
+@dataclass
+class ClearMlFlags(Flags):
+    """Accepted for Coqui STT's scripts"""
+
+    clearml_project: str = flag("", "Has no effect: ClearML is not used.")
+    clearml_task: str = flag("", "Has no effect: ClearML is not used.")
+
+    def mention_clearml(self) -> None:
+        for name in filter(self.get, ("clearml_project", "clearml_task")):
+            log.notice(f"--{name} has no effect: nothing is sent to ClearML.")

@@ -1,0 +1,98 @@
+"""A record of flags: converted, checked, resolved and then frozen."""
+
+import copy
+import inspect
+from collections.abc import Mapping
+from dataclasses import MISSING, Field, FrozenInstanceError, dataclass, field, fields, is_dataclass
+from typing import Any, TypeVar
+
+from coqpit import Coqpit
+
+from coqui_stt_training.base.errors import FlagError
+from coqui_stt_training.config.fields import convert, default_of, unknown_flag
+
+FlagsT = TypeVar("FlagsT", bound="Flags")
+
+
+@dataclass
+class Flags(Coqpit):
+    """A group of flags on one subject. The first line of its docstring heads it in `--help`."""
+
+    def __init_subclass__(cls) -> None:
+        """A flag that is declared again with only a new default keeps its help and its rules."""
+        for name in inspect.get_annotations(cls).keys() & cls.__dataclass_fields__.keys():
+            own = vars(cls).get(name, MISSING)
+            own = own if isinstance(own, Field) else field(default=own)
+            own.metadata = own.metadata or cls.__dataclass_fields__[name].metadata
+            setattr(cls, name, own)
+
+    def resolve_and_check(self) -> None:
+        """Fill in flags that follow others, and refuse what is wrong only in combination.
+
+        It runs once, before freezing. An override calls `super()` first.
+        """
+
+    def allow_one_of(self, *names: str) -> None:
+        if len(used := [name for name in names if getattr(self, name)]) > 1:
+            raise FlagError(f"--{used[0]} and --{used[1]} exclude each other. Drop one of them.")
+
+    def is_set(self, name: str) -> bool:
+        """Whether the user gave this flag, even with its default value."""
+        return name in self.given()
+
+    def given(self) -> dict[str, Any]:
+        """The flags that the user gave. If nobody kept count: those that differ from default."""
+        if "_given" in vars(self):
+            return dict(vars(self)["_given"])
+        groups = filter(is_dataclass, type(self).__mro__)
+        first_defaults = {own.name: default_of(own) for group in groups for own in fields(group)}
+        return {n: getattr(self, n) for n, v in first_defaults.items() if getattr(self, n) != v}
+
+    def changed(self: FlagsT, **flags: object) -> FlagsT:
+        """A frozen copy, as if the user had given these flags too."""
+        chosen = {n: v for n, v in vars(self).get("_chosen", {}).items() if n not in flags}
+        return build_config(type(self), self.given() | flags, chosen)
+
+    def overriding(self: FlagsT, values: Mapping[str, object]) -> FlagsT:
+        """A frozen copy with values that we chose, and that so do not count as given."""
+        return build_config(type(self), self.given(), {**vars(self).get("_chosen", {}), **values})
+
+    def part(self, group: type[FlagsT]) -> FlagsT:
+        """One group's flags as a frozen record, which knows those that the user gave."""
+        values = {own.name: getattr(self, own.name) for own in fields(group)}
+        alone = build_config(group, {n: v for n, v in self.given().items() if n in values})
+        return alone.overriding({n: v for n, v in values.items() if v != getattr(alone, n)})
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if vars(self).get("_frozen"):
+            raise FrozenInstanceError(f"The config is frozen; use config.changed({name}=...).")
+        super().__setattr__(name, value)
+
+
+def declared_flags(config_class: type[Flags]) -> dict[str, Field[Any]]:
+    return {own.name: own for own in fields(config_class)}
+
+
+def build_config(
+    config_class: type[FlagsT],
+    given: Mapping[str, object],
+    chosen: Mapping[str, object] | None = None,
+) -> FlagsT:
+    declared = declared_flags(config_class)
+    for name in {*given, *(chosen or ())} - declared.keys():
+        raise unknown_flag(name, declared)
+    given, chosen = (
+        {name: convert(declared[name], value) for name, value in flags.items()}
+        for flags in (given, chosen or {})
+    )
+    if missing := [
+        name.upper() if own.metadata["positional"] else f"--{name}"
+        for name, own in declared.items()
+        if own.metadata.get("required") and given.get(name) in (None, [])
+    ]:
+        raise FlagError(f"Give {' and '.join(missing)}. --help describes the flags.")
+    config = config_class(**copy.deepcopy({**given, **chosen}))
+    vars(config).update(_given=given, _chosen=chosen)
+    config.resolve_and_check()
+    vars(config)["_frozen"] = True
+    return config

@@ -1,0 +1,96 @@
+"""flags.txt, and other files for `--config_path`.
+
+flags.txt holds every flag's resolved value, for people and scripts. Taking all of those as given
+would make another run, so it also says which were given, and which we worked out.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from coqui_stt_training.base.errors import FlagError
+from coqui_stt_training.config.fields import convert, default_of
+from coqui_stt_training.config.flags import declared_flags
+from coqui_stt_training.config.settings import SttConfig, overlay, parse_byte_count, parse_seconds
+
+FORMAT_VERSION = 2
+
+_GIVEN, _DERIVED = "flags_given", "flags_derived"
+# No hand-written config has all of these, and every flags.txt does.
+_SIGNS_OF_FLAGS_TXT = {"n_trials", "dropout_rate6", "export_author_id", "log_placement"}
+# Release 2.0's recipes set these, so one that is at its plain default was given.
+_SET_BY_RECIPES_OF_2_0 = (
+    "band_mask_share band_warp batch_parts batch_seconds beta2 consistency_weight dev_batch_size "
+    "dropout_rate ema_decay feature_win_len feature_win_step grad_clip_norm learning_rate "
+    "lr_schedule max_to_keep memory_cache_mb speed_perturbation time_mask_share time_warp "
+    "warmup_steps weight_decay"
+)
+
+
+def flags_to_save(
+    config: SttConfig, model: Mapping[str, object], asked: Mapping[str, object]
+) -> dict[str, object]:
+    """`model` holds the model's settings, and `asked` those that the flags alone would give it."""
+    declared = declared_flags(type(config))
+    flags = {name: model.get(name, getattr(config, name)) for name in declared}
+    given = config.given()
+    if config.load_checkpoint_dir == config.save_checkpoint_dir and not config.pretrained_model:
+        # What came from this folder's earlier runs could not be had again in another folder.
+        given |= {n: v for n, v in flags.items() if v != asked.get(n, getattr(config, n))}
+    flags["read_buffer"] = parse_byte_count("read_buffer", config.read_buffer)
+    derived = {n: v for n, v in flags.items() if v != given.get(n, default_of(declared[n]))}
+    return flags | {"format_version": FORMAT_VERSION, _GIVEN: given, _DERIVED: derived}
+
+
+def is_flags_txt(content: object) -> bool:
+    return isinstance(content, dict) and content.keys() >= _SIGNS_OF_FLAGS_TXT
+
+
+def flags_to_repeat(content: object, path: str) -> dict[str, Any]:
+    """The flags that a JSON config stands for."""
+    if not isinstance(content, dict):
+        raise FlagError(f'--config_path {path} must hold one object, such as {{"epochs": 3}}.')
+    if content.pop("format_version", FORMAT_VERSION) not in range(1, FORMAT_VERSION + 1):
+        raise FlagError(f"--config_path {path} was written by a later release. Upgrade to read it.")
+    if _GIVEN not in content:
+        return _probably_given(content) if is_flags_txt(content) else content
+    given, derived = content.pop(_GIVEN), content.pop(_DERIVED, {})
+    if not (isinstance(given, dict) and isinstance(derived, dict)):
+        raise FlagError(f"--config_path {path}: {_GIVEN} and {_DERIVED} must be objects.")
+    written = vars(SttConfig()) | given | derived
+    edited = {n: v for n, v in content.items() if n not in written or v != written[n]}
+    # A folder that was edited by hand must not be overridden by one that was not.
+    return overlay(_converted({n: given[n] for n in given if n in content}), _converted(edited))
+
+
+def _converted(flags: Mapping[str, object]) -> dict[str, Any]:
+    declared = declared_flags(SttConfig)
+    return {n: convert(declared[n], v) if n in declared else v for n, v in flags.items()}
+
+
+def _probably_given(content: Mapping[str, object]) -> dict[str, Any]:
+    """Coqui STT and release 2.0 did not say. Leave out what comes about again by itself."""
+    defaults = vars(SttConfig())
+    stored = defaults | _converted(content)
+    kept, implied = set(), {"read_buffer": str(parse_byte_count("", defaults["read_buffer"]))}
+    has_recipe = stored["model_type"] != "deepspeech"
+    if has_recipe:
+        kept = {
+            *_SET_BY_RECIPES_OF_2_0.split(),
+            *["shuffle_batches"] * (not stored["batch_seconds"]),
+        }
+    for name in ("dropout_rate2", "dropout_rate3", "dropout_rate6"):
+        implied[name] = stored[name if has_recipe else "dropout_rate"]
+    implied["load_checkpoint_dir"] = stored["save_checkpoint_dir"]
+    implied["summary_dir"] = str(Path(stored["save_checkpoint_dir"], "summaries"))
+    if stored["checkpoint_dir"]:
+        implied["save_checkpoint_dir"] = stored["checkpoint_dir"]
+    if stored["train_files"]:
+        implied["auto_input_dataset"] = stored["auto_input_dataset"]
+    if not parse_seconds("max_time", stored["max_time"]):
+        implied["max_time"] = stored["max_time"]
+    return {
+        name: stored[name]
+        for name in content
+        if name in kept or stored[name] not in (defaults.get(name), implied.get(name))
+    }
