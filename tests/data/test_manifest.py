@@ -153,7 +153,7 @@ def test_a_quoted_cell_may_be_as_long_as_a_line(save):
 
 
 def test_quotes_enclose_cells_in_tab_separated_files(save):
-    path = save('wav_filename\ttranscript\n"a.wav" \t "say ""yes""" \nb.wav\t"Yes" "no"\n')
+    path = save('wav_filename\ttranscript\tnote\n"a.wav" \t "say ""yes""" \nb.wav\t"Yes" "no"\n')
     assert faults_and_texts(path) == ([], ['say "yes"', '"Yes" "no"'])
 
 

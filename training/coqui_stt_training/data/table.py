@@ -147,10 +147,12 @@ def _delimited_rows(lines: NumberedLines, header: Layout, on_fault: FaultHandler
     ahead: deque[tuple[int, str]] = deque()
 
     def split_quoted(line: str) -> list[str] | None:
+        cells = _split(line, delimiter)
+        is_whole = cells is not None or line.count(delimiter) + 1 >= width
         # Tab-separated files are often written without quoting: `"Yes," he said` is text.
-        if delimiter == "\t" and line.count("\t") + 1 >= width and not _lines_in_row([line], "\t"):
-            return line.split("\t")
-        if (cells := _split(line, delimiter)) is not None:
+        if delimiter == "\t" and is_whole and not _lines_in_row([line], delimiter):
+            return line.split(delimiter)
+        if cells is not None:
             return cells
         ahead.extend(islice(lines, MAX_LINES_IN_A_ROW - len(ahead)))
         block = [line, *(following for _, following in ahead)]
@@ -172,7 +174,7 @@ def _delimited_rows(lines: NumberedLines, header: Layout, on_fault: FaultHandler
         if not _is_blank(cells[width:]) or (len(cells) > len(header.columns) and text < width - 1):
             return f"{counts}, probably from an unquoted {name}. Put its cell in quotes."
         if len(cells) <= last_needed:
-            return f"{counts}: {cells[0][:60]!r}. Separate the cells with {name}s, or delete it."
+            return f"{counts}: {cells[0][:60]!r}. Put {name}s between cells, or delete the line."
         return None
 
     while entry := ahead.popleft() if ahead else next(lines, None):
