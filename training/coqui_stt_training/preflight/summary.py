@@ -1,4 +1,7 @@
-"""The audit in figures, and as log lines."""
+"""The audit in figures, and as log lines.
+
+Without pandas: importing it makes a repeated audit of a small set over 50% slower.
+"""
 
 import re
 from collections import Counter

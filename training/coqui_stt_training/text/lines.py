@@ -104,10 +104,10 @@ def system_path(path: str | Path) -> str:
 
 
 def _decoded_lines(path: str | Path, limit: int, keep_bom: bool) -> Generator[str, None, None]:
-    """Bytes that are not UTF-8 come as surrogates. A line past `limit` is cut, and is the last."""
+    """Bytes that are not UTF-8 come as surrogates. Reading stops inside a line past `limit`."""
     name = readable_path(path)
-    to_text = webencodings.IncrementalDecoder("utf-8", "surrogateescape")
-    decoder = io.IncrementalNewlineDecoder(to_text, translate=True)
+    decoder = webencodings.IncrementalDecoder("utf-8", "surrogateescape")
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
     try:
         with Path(system_path(path)).open("rb") as plain:
             file = gzip.GzipFile(fileobj=plain) if plain.peek(2)[:2] == b"\x1f\x8b" else plain
@@ -119,7 +119,8 @@ def _decoded_lines(path: str | Path, limit: int, keep_bom: bool) -> Generator[st
             while chunk and len(rest) <= limit:
                 # Reads grow with an unfinished line, or joining its parts takes quadratic time.
                 following = file.read(max(_CHUNK_BYTES, len(rest)))
-                *lines, rest = (rest + decoder.decode(chunk, not following)).split("\n")
+                text = newlines.decode(decoder.decode(chunk, not following), not following)
+                *lines, rest = (rest + text).split("\n")
                 yield from lines
                 chunk = following
             if rest:
