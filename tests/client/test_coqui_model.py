@@ -149,3 +149,13 @@ def test_the_command_explains_bad_input(words, says, capsys):
         client.main(list(map(str, ["--model", MODEL, *words])))
     assert stop.value.code
     assert says in f"{stop.value.code}{capsys.readouterr().err}"
+
+
+def test_the_beam_has_a_limit(model, capsys):
+    model.setBeamWidth(100_000)
+    with pytest.raises(ValueError, match="at most 100,000"):
+        model.setBeamWidth(100_001)
+    assert model.beamWidth() == 100_000
+    with pytest.raises(SystemExit, match="2"):
+        client.main(["--model", str(MODEL), "--audio", str(WAV), "--beam_width", "100001"])
+    assert "limit of 100,000" in capsys.readouterr().err

@@ -8,14 +8,14 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
-import soundfile
 import soxr
 from numpy.typing import NDArray
 
 import stt
+from stt.audio_file import read_parts
+from stt.model import MAX_BEAM_WIDTH
 from stt.tflite.runner import skip_greeting
 
 
@@ -25,6 +25,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     for name in ("lm_alpha", "lm_beta", "hot_words"):
         if getattr(flags, name) is not None and not flags.scorer:
             parser.error(f"--{name} needs --scorer.")
+    if (flags.beam_width or 0) > MAX_BEAM_WIDTH:
+        parser.error(f"--beam_width is over the limit of {MAX_BEAM_WIDTH:,}. 500 is usual.")
     if isinstance(sys.stdout, io.TextIOWrapper):
         is_ascii = sys.stdout.encoding.lower() in ("ascii", "ansi_x3.4-1968")
         sys.stdout.reconfigure(encoding="utf-8" if is_ascii else None, errors="backslashreplace")
@@ -72,7 +74,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--model", required=True, help="a .tflite or .onnx model")
     add("--scorer", help="a language model: a .scorer package, or an ARPA or KenLM file")
     add("--audio", required=True, help="WAV, FLAC, Ogg or MP3, at any rate")
-    add("--beam_width", type=_count, help="default: the one stored in the model")
+    add("--beam_width", type=_count, help=f"up to {MAX_BEAM_WIDTH:,}; default: the model's")
     add("--lm_alpha", type=float, help="weight of the language model; default: the scorer's")
     add("--lm_beta", type=float, help="bonus for each word; default: the scorer's")
     add("--hot_words", type=_hot_words, help="words and their boosts: WORD:BOOST,WORD:BOOST")
@@ -104,17 +106,12 @@ def _hot_words(text: str) -> list[tuple[str, float]]:
 
 
 def _read_audio(path: str, rate: int) -> NDArray[np.int16]:
-    try:
-        content = io.BytesIO(Path(path).read_bytes())
-        channels, file_rate = soundfile.read(content, dtype="float32", always_2d=True)
-    except soundfile.SoundFileError as error:
-        raise ValueError(f"{path} is not audio that can be read. Convert it to WAV.") from error
-    audio = channels.mean(axis=1)
-    if not np.isfinite(audio).all():
-        raise ValueError(f"{path} holds NaN or infinite samples. Make the file again.")
-    if file_rate != rate:
+    parts = read_parts(path)
+    for file_rate in sorted({file_rate for _, file_rate in parts} - {rate}):
         _say(f"Resampling from {file_rate} Hz to the model's {rate} Hz.")
-        audio = soxr.resample(audio, file_rate, rate)
+    audio = np.concatenate(
+        [part if own == rate else soxr.resample(part, own, rate) for part, own in parts]
+    )
     return np.asarray(np.clip(np.rint(audio * 32768), -32768, 32767), np.int16)
 
 

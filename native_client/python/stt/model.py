@@ -14,6 +14,9 @@ from stt.errors import ClientError
 from stt.results import Metadata
 from stt.stream import Audio, Stream
 
+# The search takes memory in proportion to its beam.
+MAX_BEAM_WIDTH = 100_000
+
 _CUTOFF_TOP_N = 40
 _MOST_THREADS = 4
 # Coqui STT's search has no threshold. From 25 up ours finds its words on AN4's dev set.
@@ -47,6 +50,8 @@ class Model:
         return self._beam_width
 
     def setBeamWidth(self, beam_width: int) -> int:
+        if beam_width > MAX_BEAM_WIDTH:
+            raise ValueError(f"beam_width is {beam_width:,}. Give at most {MAX_BEAM_WIDTH:,}.")
         self._beam_width = as_count("beam_width", beam_width)
         return errors.OK
 
