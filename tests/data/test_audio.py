@@ -279,3 +279,11 @@ def test_a_tag_that_is_not_utf8_is_ignored(tmp_path):
     assert path.read_bytes().count(b"TITLE") == 1
     path.write_bytes(path.read_bytes().replace(b"TITLE", b"caf\xe9\xff"))
     assert len(read_audio_file(path, 16000)) == pytest.approx(16000, abs=2048)
+
+
+def test_unfinished_24_bit_wav(tmp_path):
+    soundfile.write(tmp_path / "a.wav", chirp(RATE), RATE, "PCM_24")
+    content = bytearray((tmp_path / "a.wav").read_bytes())
+    content[4:8], content[40:44] = struct.pack("<I", 36), bytes(4)
+    (tmp_path / "a.wav").write_bytes(content)
+    np.testing.assert_allclose(read_audio_file(tmp_path / "a.wav", None), chirp(RATE), atol=1e-6)

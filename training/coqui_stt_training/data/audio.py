@@ -8,6 +8,8 @@ import numpy as np
 import soxr
 from numpy.typing import ArrayLike, NDArray
 
+from coqui_stt_training.base import log
+from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.data.formats.recording import AudioError, BadAudio, Recording, Waveform
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.data.sources.clips import open_clip
@@ -18,6 +20,9 @@ MAX_CLIP_SECONDS = 3600.0
 TIME_TOLERANCE_SECONDS = 0.1
 # Float files hold values up to 1, or up to 2**31 if they were saved unscaled.
 _MAX_MAGNITUDE = 2.0**32
+
+# A corpus may hold thousands of such clips, read in every epoch: only the first is named.
+_kinds_told: set[str] = set()
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,9 +36,12 @@ class Clip:
     was_cut: bool
 
 
-def load_audio(sample: Sample, rate: int | None) -> Waveform:
-    """The sample's clip at `rate`, or at its own rate for None. Raises AudioError."""
-    return _at_rate(read_clip(sample), rate)
+def load_audio(sample: Sample, rate: int | None, *, audio_track: int | None = None) -> Waveform:
+    """The sample's clip at `rate`, or at its own rate for None. Raises AudioError.
+
+    Here and below, `audio_track` counts from 1, and None or 0 is the file's default track.
+    """
+    return _at_rate(read_clip(sample, audio_track=audio_track), rate)
 
 
 def load_with_rate(sample: Sample, rate: int | None) -> tuple[Waveform, int]:
@@ -43,33 +51,80 @@ def load_with_rate(sample: Sample, rate: int | None) -> tuple[Waveform, int]:
 
 
 def read_audio_file(
-    path: str | Path, rate: int | None, *, max_seconds: float = MAX_CLIP_SECONDS
+    path: str | Path,
+    rate: int | None,
+    *,
+    max_seconds: float = MAX_CLIP_SECONDS,
+    audio_track: int | None = None,
 ) -> Waveform:
     """A whole file at `rate`, or at its own rate for None. Raises AudioError."""
-    return _at_rate(read_clip(Sample(readable_path(path), ""), max_seconds), rate)
+    sample = Sample(readable_path(path), "")
+    return _at_rate(read_clip(sample, max_seconds, audio_track=audio_track), rate)
 
 
-def read_clip(sample: Sample, max_seconds: float = MAX_CLIP_SECONDS) -> Clip:
+def read_clip(
+    sample: Sample, max_seconds: float = MAX_CLIP_SECONDS, *, audio_track: int | None = None
+) -> Clip:
     try:
         with ExitStack() as stack:
-            return _decode(open_clip(sample, stack), sample, max_seconds)
+            recording = open_clip(sample, stack)
+            choose_track(recording, sample.path, audio_track)
+            clip = _decode(recording, sample, max_seconds)
     except (BadAudio, OSError) as error:
         raise _named(sample.path, error) from None
+    tell_choices(recording, sample.path, audio_track, _kinds_told)
+    return clip
 
 
-def read_length(sample: Sample) -> tuple[int, int]:
+def read_length(sample: Sample, *, audio_track: int | None = None) -> tuple[int, int]:
     """The clip's frame count and rate, from the header alone if that tells them."""
     try:
         with ExitStack() as stack:
             recording = open_clip(sample, stack)
+            choose_track(recording, sample.path, audio_track)
             total = recording.claimed_frames
-            if total is None:
+            if total is None or recording.is_length_guessed:
                 return len(_decode(recording, sample, MAX_CLIP_SECONDS).waveform), recording.rate
             start, _ = _span(sample, recording.rate, MAX_CLIP_SECONDS)
             frames = _frames_kept(sample, recording.rate, total - start, MAX_CLIP_SECONDS)
             return frames, recording.rate
     except (BadAudio, OSError) as error:
         raise _named(sample.path, error) from None
+
+
+def choose_track(recording: Recording, name: str, audio_track: int | None) -> None:
+    if not audio_track:
+        return
+    if not 1 <= audio_track <= recording.track_count:
+        raise DataError(
+            f"{name} has {log.counted(recording.track_count, 'audio track')}, and --audio_track "
+            f"is {audio_track}. Count from 1, or leave the flag out for the default track."
+        )
+    recording.select_track(audio_track)
+
+
+def tell_choices(recording: Recording, name: str, audio_track: int | None, told: set[str]) -> None:
+    """Say what was chosen for the user, unless a choice of that kind is in `told`."""
+    if recording.track_count > 1 and not audio_track and "track" not in told:
+        told.add("track")
+        log.notice(
+            f"{name} has {recording.track_count} audio tracks. Using track {recording.track}, "
+            "its default; transcribe and align take another with --audio_track."
+        )
+    if recording.has_opposite_phase and "phase" not in told:
+        told.add("phase")
+        log.notice(
+            f"{name} has channels in opposite phase, which would cancel in mono. "
+            "Where they do, one is inverted before mixing."
+        )
+
+
+def extremes(waveform: Waveform) -> tuple[float, float]:
+    """The lowest and the highest sample. Raises BadAudio for values that are no sound."""
+    lowest, highest = float(waveform.min()), float(waveform.max())
+    if not -_MAX_MAGNITUDE <= lowest <= highest <= _MAX_MAGNITUDE:
+        raise BadAudio("undecodable", "the audio holds NaN, infinite or absurdly large values")
+    return lowest, highest
 
 
 def resampled_length(frames: ArrayLike, from_rate: ArrayLike, to_rate: int) -> NDArray[np.int64]:
@@ -94,16 +149,13 @@ def _decode(recording: Recording, sample: Sample, max_seconds: float) -> Clip:
     start, count = _span(sample, rate, max_seconds)
     if recording.frames is not None:
         _frames_kept(sample, rate, recording.frames - start, max_seconds)
-    elif claimed := recording.claimed_frames:
+    elif (claimed := recording.claimed_frames) and not recording.is_length_guessed:
         _refuse_oversized(min((claimed - start) / rate, sample.duration or np.inf), max_seconds)
     blocks = list(recording.blocks(start, count))
     available = sum(map(len, blocks))
     kept = _frames_kept(sample, rate, available, max_seconds)
     waveform = (blocks[0] if len(blocks) == 1 else np.concatenate(blocks))[:kept]
-    lowest, highest = float(waveform.min()), float(waveform.max())
-    if not -_MAX_MAGNITUDE <= lowest <= highest <= _MAX_MAGNITUDE:
-        raise BadAudio("undecodable", "the audio holds NaN, infinite or absurdly large values")
-    return Clip(waveform, rate, lowest, highest, kept < available)
+    return Clip(waveform, rate, *extremes(waveform), kept < available)
 
 
 def _span(sample: Sample, rate: int, max_seconds: float) -> tuple[int, int]:

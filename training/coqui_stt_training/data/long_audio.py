@@ -5,51 +5,59 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
-import soxr
 
 from coqui_stt_training.base.errors import DataError
+from coqui_stt_training.data.audio import choose_track, extremes, tell_choices
 from coqui_stt_training.data.formats.detect import open_recording
-from coqui_stt_training.data.formats.recording import AudioError, BadAudio, Recording, Waveform
+from coqui_stt_training.data.formats.recording import (
+    TO_THE_END,
+    AudioError,
+    BadAudio,
+    Recording,
+    Waveform,
+    resampled,
+)
 from coqui_stt_training.text.lines import readable_path, system_path
-
-_TO_THE_END = 1 << 60
-_MAX_MAGNITUDE = 2.0**32
 
 
 class AudioStream:
-    """Yields mono blocks at `rate`. Making one reads the header. Both may raise DataError."""
+    """Yields mono blocks at `rate`. Making one reads the header. Both may raise DataError.
 
-    def __init__(self, path: str | Path, rate: int) -> None:
+    `audio_track` counts from 1, and None or 0 is the file's default track.
+    """
+
+    def __init__(self, path: str | Path, rate: int, audio_track: int | None = None) -> None:
         self.path = path
         self.rate = rate
+        self.audio_track = audio_track
         self.seconds_read = 0.0
+        self._told: set[str] = set()
         with self._open() as recording:
             self.claimed_seconds = (recording.claimed_frames or 0) / recording.rate
 
     def __iter__(self) -> Iterator[Waveform]:
         with self._open() as recording:
-            resampler = None
-            if recording.rate != self.rate:
-                resampler = soxr.ResampleStream(recording.rate, self.rate, 1)
-            frames = 0
-            for block in recording.blocks(0, _TO_THE_END):
-                if not (np.abs(block) <= _MAX_MAGNITUDE).all():
-                    reason = "the audio holds NaN, infinite or absurdly large values"
-                    raise BadAudio("undecodable", reason)
-                frames += len(block)
-                self.seconds_read = frames / recording.rate
-                yield resampler.resample_chunk(block) if resampler else block
-            if not frames:
-                raise BadAudio("empty", "the file holds no audio")
-            if resampler:
-                yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+            yield from resampled(self._checked_blocks(recording), recording.rate, self.rate)
+
+    def _checked_blocks(self, recording: Recording) -> Iterator[Waveform]:
+        name, frames = readable_path(self.path), 0
+        for block in recording.blocks(0, TO_THE_END):
+            extremes(block)
+            tell_choices(recording, name, self.audio_track, self._told)
+            frames += len(block)
+            self.seconds_read = frames / recording.rate
+            yield block
+        if not frames:
+            raise BadAudio("empty", "the file holds no audio")
 
     @contextmanager
     def _open(self) -> Iterator[Recording]:
         name = readable_path(self.path)
         try:
             with ExitStack() as stack:
-                yield open_recording(system_path(self.path), stack)
+                recording = open_recording(system_path(self.path), stack)
+                choose_track(recording, name, self.audio_track)
+                yield recording
         except BadAudio as error:
             if error.fault in ("missing", "empty"):  # Their usual remedies speak of manifests.
                 raise DataError(f"{name}: {error.reason}. Give a recording.") from None

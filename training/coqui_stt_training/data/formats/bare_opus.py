@@ -53,7 +53,7 @@ class BareOpusRecording(Recording):
         self._frames = size // (channels * width)
         super().__init__(rate, channels, self._frames)
 
-    def blocks(self, start: int, count: int) -> Iterator[Waveform]:
+    def channel_blocks(self, start: int, count: int) -> Iterator[Waveform]:
         end = min(start + count, self._frames)
         if end <= start:
             return
@@ -66,7 +66,8 @@ class BareOpusRecording(Recording):
     def _decode(self, wanted: int) -> Waveform:
         decoder = av.CodecContext.create("libopus", "r")
         assert isinstance(decoder, av.AudioCodecContext)
-        decoder.sample_rate, decoder.layout = _DECODED_RATE, "mono"  # The library mixes down.
+        decoder.sample_rate = _DECODED_RATE
+        decoder.layout = "mono" if self.channels == 1 else "stereo"
         content, position = self._content, _HEADER.size
         parts = []
         while wanted > 0:
@@ -79,6 +80,6 @@ class BareOpusRecording(Recording):
             except av.FFmpegError as error:
                 reason = f"an Opus packet is damaged ({error.strerror})"
                 raise BadAudio("undecodable", reason) from None
-            parts += [frame.to_ndarray()[0] for frame in frames]
+            parts += [frame.to_ndarray().reshape(-1, self.channels) for frame in frames]
             wanted -= sum(frame.samples for frame in frames)
-        return np.asarray(np.concatenate(parts) / full_scale(16), np.float32)
+        return np.concatenate(parts, dtype=np.float32) / full_scale(16)

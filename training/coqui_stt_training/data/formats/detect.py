@@ -5,17 +5,18 @@ import re
 import stat
 import struct
 from contextlib import ExitStack
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from coqui_stt_training.data.formats.mp3 import id3_bytes, read_info
-from coqui_stt_training.data.formats.recording import BadAudio, Recording
-from coqui_stt_training.data.formats.wav import WavRecording, read_wav_header
+from coqui_stt_training.data.formats import mp3, ogg
+from coqui_stt_training.data.formats.file_range import byte_range
+from coqui_stt_training.data.formats.joined import Part, open_parts
+from coqui_stt_training.data.formats.recording import BadAudio, Recording, check_layout
+from coqui_stt_training.data.formats.wav import Pcm16Recording, read_wav_header
 
 _HEAD_BYTES = 4096
-_MAX_OGG_PAGE_BYTES = 27 + 255 + 255 * 255
 _MAX_MP4_BOXES = 100_000
 _SNDFILE_SIGNATURES = (b"FORM", b".snd", b"caff", b"riff", b"RIFX")
-_FFMPEG_SIGNATURES = {b"\x1aE\xdf\xa3": "matroska", b"#!AM": "amr", b"0&\xb2u": "asf"}
+_SIGNATURES = {b"fLaC": "flac", b"\x1aE\xdf\xa3": "matroska", b"#!AM": "amr", b"0&\xb2u": "asf"}
 _MP4_FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free")
 
 
@@ -35,77 +36,92 @@ def open_content(file: BinaryIO, size: int, stack: ExitStack) -> Recording:
         raise BadAudio("empty", "the file has 0 bytes")
     head = file.read(_HEAD_BYTES)
     if head[:4] in (b"RIFF", b"RF64", b"BW64") and b"WAVE".startswith(head[8:12]):
-        header = read_wav_header(file, size)
-        if header.is_plain:
-            return WavRecording(file, header)
-        if header.encoding in (0x50, 0x55):  # MPEG, on which libsndfile prints its own warnings
-            return _ffmpeg(file, "wav", stack)
-        return _sndfile(file, stack) or _ffmpeg(file, "wav", stack)
-    return _open_other(file, head, size, stack)
-
-
-def _open_other(file: BinaryIO, head: bytes, size: int, stack: ExitStack) -> Recording:
-    start = 0
-    while tag_bytes := id3_bytes(head):
-        start += tag_bytes
-        file.seek(start)
-        head = file.read(_HEAD_BYTES)
-    if start and not head:
+        return _open_wav(file, size, stack)
+    start = mp3.skip_tags(file, 0) if head.startswith(b"ID3") else 0
+    if start >= size:
         raise BadAudio("truncated", "the file ends within its ID3 tag")
-    if head.startswith(b"fLaC"):
-        return _sndfile(file, stack) or _ffmpeg(file, "flac", stack)
+    file.seek(start)
+    head = file.read(_HEAD_BYTES)
     if head.startswith(b"OggS"):
-        _check_last_ogg_page(file, size)
-        is_vorbis = b"\x01vorbis" in head[:64]
-        return (_sndfile(file, stack) if is_vorbis else None) or _ffmpeg(file, "ogg", stack)
-    if head.startswith(b"NIST_1A"):
-        if b"embedded-" in head[:1024]:
-            return _ffmpeg(file, "nistsphere", stack)
-        _check_sphere_length(head, size)
-        return _sndfile(file, stack) or _ffmpeg(file, "nistsphere", stack)
-    if head[4:8] in _MP4_FIRST_BOXES:
-        _check_mp4_boxes(file, size)
-        return _ffmpeg(file, "mov", stack)
-    if head[:4] in _FFMPEG_SIGNATURES:
-        return _ffmpeg(file, _FFMPEG_SIGNATURES[head[:4]], stack)
-    if head[:4] in _SNDFILE_SIGNATURES and (recording := _sndfile(file, stack)):
+        return open_parts(file, start, size, stack, ogg.find_links, _open_ogg)
+    if container := _container_of(file, head, size):
+        is_sndfiles = container in ("flac", "nistsphere") and b"embedded-" not in head[:1024]
+        return (is_sndfiles and _sndfile(file, size, stack)) or _ffmpeg(
+            file, size, container, stack
+        )
+    if head[:4] in _SNDFILE_SIGNATURES and (recording := _sndfile(file, size, stack)):
         return recording
-    frame = head.lstrip(b"\0")
-    if len(frame) > 1 and frame[0] == 0xFF and frame[1] & 0xF6 == 0xF0:
-        return _ffmpeg(file, "aac", stack)
-    if start or (len(frame) > 1 and frame[0] == 0xFF and frame[1] & 0xE0 == 0xE0):
-        _check_mp3_length(frame, size - start)
-        return _ffmpeg(file, "mp3", stack)
+    if start or re.match(rb"\0*\xff[\xe0-\xff]", head):
+        return open_parts(
+            file,
+            start + len(head) - len(head.lstrip(b"\0")),
+            size,
+            stack,
+            mp3.find_parts,
+            _open_mp3,
+        )
     if head.startswith(b"version https://git-lfs"):
         raise BadAudio("undecodable", "this is a Git LFS pointer; `git lfs pull` fetches the audio")
     raise BadAudio("undecodable", f"not a known audio format; the file begins {head[:16]!r}")
 
 
+def _container_of(file: BinaryIO, head: bytes, size: int) -> str | None:
+    """By FFmpeg's name."""
+    if head.startswith(b"NIST_1A"):
+        if b"embedded-" not in head[:1024]:
+            _check_sphere_length(head, size)
+        return "nistsphere"
+    if head[4:8] in _MP4_FIRST_BOXES:
+        _check_mp4_boxes(file, size)
+        return "mov"
+    return "aac" if re.match(rb"\0*\xff[\xf0\xf1\xf8\xf9]", head) else _SIGNATURES.get(head[:4])
+
+
+def _open_wav(file: BinaryIO, size: int, stack: ExitStack) -> Recording:
+    header = read_wav_header(file, size)
+    if header.subtype == "PCM_16":
+        return Pcm16Recording(file, header)
+    recording = None
+    if header.subtype:
+        check_layout(header.rate, header.channels)
+        samples = byte_range(file, header.data_start, header.data_bytes)
+        layout = {"samplerate": header.rate, "channels": header.channels, "subtype": header.subtype}
+        recording = _sndfile(
+            samples, header.data_bytes, stack, format="RAW", endian="LITTLE", **layout
+        )
+    elif header.encoding not in (0x50, 0x55):  # MPEG, on which libsndfile prints its own warnings
+        recording = _sndfile(file, size, stack)
+    return recording or _ffmpeg(file, size, "wav", stack)
+
+
+def _open_ogg(file: BinaryIO, part: Part, stack: ExitStack) -> Recording:
+    file.seek(0)
+    head = file.read(_HEAD_BYTES)
+    is_vorbis_alone = b"\x01vorbis" in head[:64] and head.count(ogg.FIRST_PAGE) == 1
+    recording = _sndfile(file, part.size, stack) if is_vorbis_alone else None
+    return recording or _ffmpeg(file, part.size, "ogg", stack)
+
+
+def _open_mp3(file: BinaryIO, part: Part, stack: ExitStack) -> Recording:
+    recording = _ffmpeg(file, part.size, "mp3", stack)
+    # Without an Info frame that is true, FFmpeg guesses from the bit rate of the first frames.
+    if not (part.frames and part.decodes_to(recording.claimed_frames or 0)):
+        recording.claimed_frames = part.frames or recording.claimed_frames
+        recording.is_length_guessed = not part.frames
+    return recording
+
+
 # The two libraries are imported when first needed: a corpus of WAV files needs neither.
-def _sndfile(file: BinaryIO, stack: ExitStack) -> Recording | None:
+def _sndfile(file: BinaryIO, size: int, stack: ExitStack, **raw: Any) -> Recording | None:
     from coqui_stt_training.data.formats.sndfile import open_with_sndfile
 
-    return open_with_sndfile(file, stack)
+    return open_with_sndfile(file, size, stack, **raw)
 
 
-def _ffmpeg(file: BinaryIO, container_name: str, stack: ExitStack) -> Recording:
+def _ffmpeg(file: BinaryIO, size: int, container_name: str, stack: ExitStack) -> Recording:
     from coqui_stt_training.data.formats.ffmpeg import open_with_ffmpeg
 
-    return open_with_ffmpeg(file, container_name, stack)
-
-
-def _check_last_ogg_page(file: BinaryIO, size: int) -> None:
-    file.seek(max(0, size - _MAX_OGG_PAGE_BYTES))
-    tail = file.read()
-    page = tail[max(0, tail.rfind(b"OggS\0")) :]
-    if len(page) >= 27:
-        body_start = 27 + page[26]
-        page_end = body_start + sum(page[27:body_start])
-        ends_stream = page[5] & 4
-        # Live recorders omit the end-of-stream flag, but do stop at the end of a page.
-        if page_end == len(page) or (page_end < len(page) and ends_stream):
-            return
-    raise BadAudio("truncated", "the file ends within an Ogg page")
+    return open_with_ffmpeg(byte_range(file, 0, size), container_name, stack)
 
 
 def _check_sphere_length(head: bytes, size: int) -> None:
@@ -140,12 +156,3 @@ def _check_mp4_boxes(file: BinaryIO, size: int) -> None:
             break
     if not has_index:
         raise BadAudio("truncated", "the MP4 file has no index (moov box)")
-
-
-def _check_mp3_length(first_frame: bytes, available: int) -> None:
-    claimed = info.size if (info := read_info(first_frame)) else 0
-    # Some encoders count tags that were stripped later.
-    if available < claimed - max(512, claimed // 100):
-        raise BadAudio(
-            "truncated", f"the header promises {claimed:,} bytes, and {available:,} are there"
-        )

@@ -2,127 +2,158 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import chain, dropwhile
 from typing import Any, BinaryIO, cast
 
 import av
 import numpy as np
 from av.container import InputContainer
 
-from coqui_stt_training.data.formats.mp3 import FRAME_HEADER_BYTES, read_frame_header
-from coqui_stt_training.data.formats.recording import (
-    BadAudio,
-    Recording,
-    Waveform,
-    full_scale,
-    to_mono,
-)
+from coqui_stt_training.data.formats.downmix import with_channels
+from coqui_stt_training.data.formats.recording import BadAudio, Recording, Waveform, full_scale
 
 # A lossy decoder needs some audio before the place where its output must be right.
 _WARM_UP_SECONDS = 0.5
 _MAX_PADDING_SECONDS = 0.25
+# Timestamps that stray less than this from the count of samples are jitter, as FFmpeg has it.
+_JITTER_SECONDS = 0.1
+_MAX_GAP_SECONDS = 3600
 # Before version 19, which has no such option, a tag that is not UTF-8 is an error.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"}
 if int(av.__version__.partition(".")[0]) >= 19:
     _ANY_TAGS = {}
 _CONTAINERS_WITH_TRUE_LENGTH = ("mov", "flac", "matroska")
+_CONTAINERS_WITH_GAPS = ("mov", "matroska", "ogg")
 _SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 
 
 def open_with_ffmpeg(file: BinaryIO, container_name: str, stack: ExitStack) -> Recording:
     """The container is named, never guessed: a guess could be a playlist that opens other files."""
-    file.seek(0)
     try:
-        container = av.open(_Tolerant(file), "r", container_name, **_ANY_TAGS)
+        container = av.open(file, "r", container_name, **_ANY_TAGS)
     except (av.FFmpegError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         raise BadAudio("undecodable", f"the {container_name} header is bad ({reason})") from None
     stack.enter_context(container)
-    if not container.streams.audio or container.streams.audio[0].codec_context is None:
-        raise BadAudio("undecodable", "the file has no audio track that can be decoded")
     return _FfmpegRecording(container, container_name)
 
 
-class _Tolerant:
-    """A file whose failed seek is a return code. PyAV prints the traceback of an exception."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self.read = file.read
-        self.tell = file.tell
-
-    def seek(self, offset: int, whence: int) -> int:
-        try:
-            return self._file.seek(offset, whence)
-        except (OSError, ValueError):
-            return -1
-
-
 class _FfmpegRecording(Recording):
+    """Time is a player's: it starts with the file's first stream, and a gap is silence."""
+
     def __init__(self, container: InputContainer, container_name: str) -> None:
-        self._container = container
-        self._stream = container.streams.audio[0]
-        self._name = container_name
-        codec = self._stream.codec_context
-        codec.thread_count = 1
-        super().__init__(codec.sample_rate, codec.layout.nb_channels, None)
+        self._container, self._name = container, container_name
+        tracks = container.streams.audio
+        self.track_count = len(tracks)
+        default = av.stream.Disposition.default
+        defaults = (
+            n for n, t in enumerate(tracks, 1) if t.disposition & default and t.codec_context
+        )
+        self.select_track(next(defaults, 1))
 
-    @property
-    def claimed_frames(self) -> int | None:
-        if self._stream.duration and self._stream.time_base:
-            return round(self._stream.duration * self._stream.time_base * self.rate)
-        if self._container.duration and len(self._container.streams) == 1:
-            return round(self._container.duration / av.time_base * self.rate)
-        return None
+    def select_track(self, track: int) -> None:
+        container = self._container
+        if not self.track_count or container.streams.audio[track - 1].codec_context is None:
+            raise BadAudio("undecodable", "the file has no audio track that can be decoded")
+        self.track = track
+        self._stream = stream = container.streams.audio[track - 1]
+        stream.codec_context.thread_count = 1
+        super().__init__(stream.codec_context.sample_rate, stream.layout.nb_channels, None)
+        self._file_start = (container.start_time or 0) / av.time_base
+        self._is_alone = len(container.streams) == 1
+        if stream.duration and stream.time_base:
+            seconds = float(stream.duration * stream.time_base)
+            if stream.start_time and not self._is_alone and self._name == "mov":
+                seconds += stream.start_time * stream.time_base - self._file_start
+            self.is_length_guessed = self._name == "aac" or (
+                self._name in ("asf", "ogg") and not self._is_alone
+            )
+        else:
+            seconds = (container.duration or 0) / av.time_base
+            self.is_length_guessed = not self._is_alone or self._file_start > _JITTER_SECONDS
+        self.claimed_frames = round(seconds * self.rate) or None
 
-    def blocks(self, start: int, count: int) -> Iterator[Waveform]:
+    def channel_blocks(self, start: int, count: int) -> Iterator[Waveform]:
+        done, end, decoded = start, start + count, None
         try:
-            origin = self._seek_before(start)
-            position = 0 if origin is None else None
-            for frame in self._frames():
-                if position is None:
-                    if frame.time is None:
-                        raise BadAudio("undecodable", "the audio has no timestamps to seek by")
-                    position = round((frame.time - (origin or 0)) * self.rate)
-                if position + frame.samples > start:
-                    yield self._to_mono(frame)[max(0, start - position) : start + count - position]
-                position += frame.samples
-                if position >= start + count:
+            for position, values in self._runs(start, end):
+                for first in range(done, silence_end := min(position, end), self.rate):
+                    yield np.zeros((min(self.rate, silence_end - first), self.channels), np.float32)
+                done, decoded = max(done, position), position + len(values)
+                if done < min(decoded, end):
+                    yield values[done - position : end - position]
+                if (done := max(done, decoded)) >= end:
                     return
         except av.FFmpegError as error:
             raise BadAudio(
                 "undecodable", f"the {self._name} data is damaged ({error.strerror})"
             ) from None
-        if self._name in _CONTAINERS_WITH_TRUE_LENGTH and position is not None:
-            self._check_length(position)
-
-    def _check_length(self, decoded: int) -> None:
-        claimed = self.claimed_frames or 0
-        if decoded < claimed - _MAX_PADDING_SECONDS * self.rate:
+        claimed = 0 if self.is_length_guessed else self.claimed_frames or 0
+        is_short = decoded is not None and decoded < claimed - _MAX_PADDING_SECONDS * self.rate
+        if is_short and self._name in _CONTAINERS_WITH_TRUE_LENGTH:
             raise BadAudio(
                 "truncated",
                 f"the header promises {claimed / self.rate:.2f} s, and the audio ends at "
-                f"{decoded / self.rate:.2f} s",
+                f"{(decoded or 0) / self.rate:.2f} s",
             )
 
-    def _seek_before(self, start: int) -> float | None:
-        """Returns the timestamp of the recording's first sample, or None if it did not seek."""
-        seconds = start / self.rate - _WARM_UP_SECONDS
-        if seconds < _WARM_UP_SECONDS or not self._stream.time_base or self._name == "nistsphere":
-            return None
+    def _runs(self, start: int, end: int) -> Iterator[tuple[int, Waveform]]:
+        """Unbroken stretches and their places. Converting each small frame is slow."""
+        origin, frames = self._frames_from(start)
+        rate, has_gaps = self.rate, self._name in _CONTAINERS_WITH_GAPS
+        fifo, channels, position = av.AudioFifo(), 0, None
+        for frame in frames:
+            if frame.sample_rate != rate:
+                raise BadAudio("undecodable", "the sample rate changes within the file")
+            jump = 0
+            if position is None:
+                position = round(((frame.time or 0) - origin) * rate)
+                self._check_gap(position - start)
+            elif has_gaps and frame.time is not None:
+                jump = round((frame.time - origin) * rate) - position
+                self._check_gap(jump)
+                # A clock that goes far back has been restarted, and the sound plays on.
+                jump *= abs(jump) > _JITTER_SECONDS * rate and jump > -rate
+            if jump or frame.layout.nb_channels != channels or fifo.samples >= rate:
+                yield from self._drain(fifo, position)
+                fifo, channels = av.AudioFifo(), frame.layout.nb_channels
+            frame.pts = None
+            fifo.write(frame)
+            position += jump + frame.samples
+            if position >= end:
+                break
+        yield from self._drain(fifo, position or 0)
+
+    def _check_gap(self, frames: int) -> None:
+        if frames > _MAX_GAP_SECONDS * self.rate:
+            reason = f"the sound has a gap of over the limit of {_MAX_GAP_SECONDS:,} s"
+            raise BadAudio("undecodable", reason)
+
+    def _frames_from(self, start: int) -> tuple[float, Iterator[av.AudioFrame]]:
+        """The timestamp of a player's 0:00, and the frames from a little before `start` on."""
+        frames = self._frames()
+        if (first := next(frames, None)) is None:
+            return 0, frames
         # The stream's own start_time counts a codec's delay in some containers and not in others.
-        first = next(self._frames(), None)
-        origin = (first and first.time) or 0.0
-        self._container.seek(int((seconds + origin) / self._stream.time_base), stream=self._stream)
-        return origin
+        onset = first.time or 0.0
+        origin = onset if self._is_alone else min(onset, self._file_start)
+        target = origin + start / self.rate - _WARM_UP_SECONDS
+        time_base = None if first.time is None else self._stream.time_base
+        if target < onset + _WARM_UP_SECONDS or not time_base or self._name == "nistsphere":
+            return origin, chain([first], frames)
+        # A seek may land late, which would pass for a gap.
+        for run_up in (0, 2, 30, target - onset):
+            self._container.seek(int(max(onset, target - run_up) / time_base), stream=self._stream)
+            frames = dropwhile(lambda frame: frame.time is None, self._frames())
+            if (first := next(frames, None)) and (first.time or 0) < target + _JITTER_SECONDS:
+                break
+        return origin, chain([first] if first else [], frames)
 
     def _frames(self) -> Iterator[av.AudioFrame]:
         """Tags before the first frame or after the last are harmless. A gap within is not."""
         has_begun = False
         failure: av.FFmpegError | None = None
-        last = b""
         for packet in self._container.demux(self._stream):
-            if self._name == "mp3" and packet.size:
-                last = bytes(packet)
             try:
                 frames = self._stream.decode(packet)
             except av.InvalidDataError as error:
@@ -134,14 +165,10 @@ class _FfmpegRecording(Recording):
                 raise failure
             has_begun = has_begun or bool(frames)
             yield from frames
-        # Common Voice's MP3 files state no length, so this is the only sign that one is cut off.
-        # The one byte that may be missing is padding.
-        if len(last) + 1 < read_frame_header(last[:FRAME_HEADER_BYTES]).size:
-            raise BadAudio("truncated", "the file ends within an MP3 frame")
 
-    def _to_mono(self, frame: av.AudioFrame) -> Waveform:
-        if frame.sample_rate != self.rate:
-            raise BadAudio("undecodable", "the sample rate changes within the file")
+    def _drain(self, fifo: av.AudioFifo, end: int) -> Iterator[tuple[int, Waveform]]:
+        if (frame := fifo.read()) is None:
+            return
         channels = frame.layout.nb_channels
         sample_type = np.dtype(_SAMPLE_TYPES[frame.format.name.removesuffix("p")])
         planes = cast(Sequence[bytes], frame.planes)
@@ -149,9 +176,9 @@ class _FfmpegRecording(Recording):
             raw = np.stack([np.frombuffer(p, sample_type, frame.samples) for p in planes], axis=1)
         else:
             raw = np.frombuffer(planes[0], sample_type, frame.samples * channels)
-        values = raw.astype(np.float32)
+        values = raw.astype(np.float32).reshape(-1, channels)
         if sample_type.kind == "u":
             values -= 128
         if sample_type.kind != "f":
             values /= full_scale(8 * sample_type.itemsize)
-        return to_mono(values, channels)
+        yield end - len(values), with_channels(values, self.channels)

@@ -1,13 +1,15 @@
 """What every format's reader offers, and the ways in which a clip can be bad."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import numpy as np
+import soxr
 from numpy.typing import NDArray
 
 from coqui_stt_training.base.errors import DataError
+from coqui_stt_training.data.formats.downmix import PHASE_SECONDS, downmix
 
 Waveform = NDArray[np.float32]
 Fault = Literal["missing", "empty", "truncated", "undecodable", "oversized", "misplaced"]
@@ -16,6 +18,7 @@ MIN_RATE, MAX_RATE = 1_000, 768_000
 MAX_CHANNELS = 256
 # Audio is read this many values at a time, so memory follows the data and not a header's claim.
 BLOCK_VALUES = 1 << 20
+TO_THE_END = 1 << 60
 
 REMEDIES: dict[Fault, str] = {
     "missing": "Correct the path; a relative one starts at the manifest's folder.",
@@ -50,45 +53,85 @@ class AudioError(DataError):
 
 
 class Recording(ABC):
-    """An open audio file. `frames` is None if only decoding can tell the exact length."""
+    """An open audio file, to be read once. `frames` is None if only decoding can tell it."""
+
+    track = track_count = 1
+    is_length_guessed = False
+    has_opposite_phase = False
+    """Known once such audio has been read."""
 
     def __init__(self, rate: int, channels: int, frames: int | None) -> None:
-        if not MIN_RATE <= rate <= MAX_RATE:
-            raise BadAudio(
-                "undecodable",
-                f"the header claims {rate:,} Hz, outside the limits of {MIN_RATE:,} to "
-                f"{MAX_RATE:,}",
-            )
-        if not 1 <= channels <= MAX_CHANNELS:
-            raise BadAudio(
-                "undecodable",
-                f"the header claims {channels:,} channels, outside the limits of 1 to "
-                f"{MAX_CHANNELS}",
-            )
+        check_layout(rate, channels)
         self.rate = rate
         self.channels = channels
         self.frames = frames
+        # The length by the header, which may be off by a codec's padding.
+        self.claimed_frames = frames
 
-    @property
-    def claimed_frames(self) -> int | None:
-        """The length by the header, which may be off by a codec's padding."""
-        return self.frames
+    def select_track(self, track: int) -> None:
+        """`track` is from 1 to `track_count`."""
+        self.track = track
 
     @abstractmethod
+    def channel_blocks(self, start: int, count: int) -> Iterator[Waveform]:
+        """Yield up to `count` rows of [frames, channels]; fewer only where the audio ends."""
+
     def blocks(self, start: int, count: int) -> Iterator[Waveform]:
-        """Yield up to `count` mono frames from `start` on; fewer only where the audio ends."""
+        """`channel_blocks` in mono."""
+        if self.channels == 1:
+            return (block[:, 0] for block in self.channel_blocks(start, count))
+        return excerpt(self._mixed(start, count), start % (PHASE_SECONDS * self.rate), count)
+
+    def _mixed(self, start: int, count: int) -> Iterator[Waveform]:
+        """Phase is judged in windows fixed to the file, so every offset hears the same."""
+        window = PHASE_SECONDS * self.rate
+        first, end = start - start % window, start + count + -(start + count) % window
+        is_opposed = False
+        for values in _windows(self.channel_blocks(first, end - first), window):
+            mono, is_opposed = downmix(values, is_opposed if len(values) < window // 10 else None)
+            self.has_opposite_phase |= is_opposed
+            yield mono
 
 
-def to_mono(interleaved: Waveform, channels: int) -> Waveform:
-    if channels == 1:
-        return interleaved.reshape(-1)
-    # Ten times as fast as `mean` along so short an axis.
-    columns = interleaved.reshape(-1, channels).T
-    total: Waveform = columns[0].copy()
-    for column in columns[1:]:
-        total += column
-    total /= channels
-    return total
+def check_layout(rate: int, channels: int) -> None:
+    limits = (rate, "Hz", MIN_RATE, MAX_RATE), (channels, "channels", 1, MAX_CHANNELS)
+    for value, unit, lowest, highest in limits:
+        if not lowest <= value <= highest:
+            raise BadAudio(
+                "undecodable",
+                f"the header claims {value:,} {unit}, outside the limits of {lowest:,} to "
+                f"{highest:,}",
+            )
+
+
+def _windows(blocks: Iterable[Waveform], size: int) -> Iterator[Waveform]:
+    rest: Waveform = np.empty(0, np.float32)
+    for block in blocks:
+        rest = np.concatenate([rest, block]) if len(rest) else block
+        while len(rest) >= size:
+            yield rest[:size]
+            rest = rest[size:]
+    if len(rest):
+        yield rest
+
+
+def excerpt(blocks: Iterable[Waveform], start: int, count: int) -> Iterator[Waveform]:
+    for block in blocks:
+        if start < len(block):
+            yield block[max(0, start) : start + count]
+        start -= len(block)
+        if start + count <= 0:
+            return
+
+
+def resampled(blocks: Iterable[Waveform], from_rate: int, to_rate: int) -> Iterator[Waveform]:
+    resampler = None
+    for block in blocks:
+        if not resampler and from_rate != to_rate:
+            resampler = soxr.ResampleStream(from_rate, to_rate, block[0].size)
+        yield resampler.resample_chunk(block) if resampler else block
+    if resampler:
+        yield resampler.resample_chunk(block[:0], last=True)
 
 
 def full_scale(bits: int) -> np.float32:

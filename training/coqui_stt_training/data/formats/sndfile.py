@@ -1,35 +1,52 @@
-"""FLAC, Ogg Vorbis, NIST SPHERE, AIFF and WAV's codecs, through libsndfile."""
+"""FLAC, Ogg Vorbis, NIST SPHERE, AIFF and WAV, through libsndfile."""
 
 import io
 import os
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
-from typing import BinaryIO
+from contextlib import ExitStack
+from typing import Any, BinaryIO
 
 import numpy as np
 import soundfile
 
+from coqui_stt_training.data.formats.file_range import FileRange
 from coqui_stt_training.data.formats.recording import (
     BLOCK_VALUES,
     BadAudio,
     Recording,
     Waveform,
     full_scale,
-    to_mono,
 )
 
 _UNKNOWN_LENGTH = 1 << 62
+_MOST_FRAMES_IN_OGG_PAGE = 255 * 2048
 _INTEGER_BITS = {"PCM_S8": 8, "PCM_U8": 8, "PCM_16": 16, "PCM_24": 24, "ULAW": 16, "ALAW": 16}
 # libsndfile shortens a file that is cut off, and says so only in its log.
 _LOGGED_SHORTFALL = re.compile(r"(?:SSND|Data Size|data|riff) *: (\d+) \(should be (\d+)\)")
 _PLACEHOLDER_SIZE = 0x7F000000
 
 
-def open_with_sndfile(file: BinaryIO, stack: ExitStack) -> Recording | None:
-    """None if libsndfile cannot open the file, or cannot tell its length."""
-    sound = _open(file, stack)
+def open_with_sndfile(file: BinaryIO, size: int, stack: ExitStack, **raw: Any) -> Recording | None:
+    """None if libsndfile cannot open the file, or cannot tell its length.
+
+    `raw` describes samples without a header, in soundfile's terms.
+    """
+    given: int | BinaryIO
+    try:
+        # It gets its own descriptor, because it closes one that it fails to open.
+        given = os.dup(file.fileno())
+        position = os.lseek(given, 0, os.SEEK_CUR)
+        os.lseek(given, 0, os.SEEK_SET)
+    except OSError:
+        given = io.BufferedReader(_Unfailing(file, 0, size))
+    try:
+        sound = stack.enter_context(soundfile.SoundFile(given, **raw))
+    except soundfile.SoundFileError:
+        sound = None
     if sound is None or sound.frames >= _UNKNOWN_LENGTH:
+        if isinstance(given, int):
+            os.lseek(file.fileno(), position, os.SEEK_SET)
         return None
     if found := _LOGGED_SHORTFALL.search(sound.extra_info):
         claimed, available = map(int, found.groups())
@@ -40,43 +57,18 @@ def open_with_sndfile(file: BinaryIO, stack: ExitStack) -> Recording | None:
     return _SndfileRecording(sound)
 
 
-def _open(file: BinaryIO, stack: ExitStack) -> soundfile.SoundFile | None:
-    given: int | _Tolerant
-    try:
-        # It gets its own descriptor, because it closes one that it fails to open.
-        given = os.dup(file.fileno())
-    except io.UnsupportedOperation:
-        file.seek(0)
-        given = _Tolerant(file)
-    else:
-        position = os.lseek(given, 0, os.SEEK_CUR)
-        stack.callback(os.lseek, file.fileno(), position, os.SEEK_SET)
-        os.lseek(given, 0, os.SEEK_SET)
-    try:
-        sound = stack.enter_context(soundfile.SoundFile(given))
-    except soundfile.SoundFileError:
-        sound = None
-    if isinstance(given, int) and (sound is None or sound.frames >= _UNKNOWN_LENGTH):
-        os.lseek(file.fileno(), position, os.SEEK_SET)
-    return sound
+class _Unfailing(FileRange):
+    """A failure is a short read: an exception in libsndfile's callback prints a traceback."""
 
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        super().seek(offset, whence)
+        return self._position
 
-class _Tolerant:
-    """A file whose failures are short reads. An exception in a callback prints a traceback."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self.tell = file.tell
-
-    def read(self, count: int) -> bytes:
+    def readinto(self, buffer: Any) -> int:
         try:
-            return self._file.read(count)
+            return super().readinto(buffer)
         except OSError:
-            return b""
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> None:
-        with suppress(OSError, ValueError, OverflowError):
-            self._file.seek(offset, whence)
+            return 0
 
 
 class _SndfileRecording(Recording):
@@ -85,21 +77,20 @@ class _SndfileRecording(Recording):
         self._sound = sound
         self._bits = _INTEGER_BITS.get(sound.subtype)
 
-    def blocks(self, start: int, count: int) -> Iterator[Waveform]:
+    def channel_blocks(self, start: int, count: int) -> Iterator[Waveform]:
         left = min(count, self._sound.frames - start)
         try:
             if start and left > 0:
                 self._skip(start)
             while left > 0:
-                values = self._sound.read(min(left, BLOCK_VALUES // self.channels), "float32")
+                frames = min(left, BLOCK_VALUES // self.channels)
+                values = self._sound.read(frames, "float32", always_2d=True)
                 if not len(values):
                     raise BadAudio("truncated", "the audio ends before its header says")
                 if self._bits:
                     values *= np.float32(2 ** (self._bits - 1))
                     values /= full_scale(self._bits)
-                with np.errstate(over="ignore", invalid="ignore"):
-                    mono = to_mono(values, self.channels)
-                yield mono
+                yield values
                 left -= len(values)
         except soundfile.SoundFileError as error:
             detail = str(error).removeprefix("Error : ").rstrip(".")
@@ -108,8 +99,10 @@ class _SndfileRecording(Recording):
             ) from None
 
     def _skip(self, frames: int) -> None:
-        if self._sound.seekable():
-            self._sound.seek(frames)
-            return
-        for done in range(0, frames, BLOCK_VALUES):
+        reached = frames if self._sound.seekable() else 0
+        if self._sound.format == "OGG":  # A seek into the last page misses its place.
+            reached = min(reached, self._sound.frames - _MOST_FRAMES_IN_OGG_PAGE)
+        if reached > 0:
+            self._sound.seek(reached)
+        for done in range(max(0, reached), frames, BLOCK_VALUES):
             self._sound.read(min(BLOCK_VALUES, frames - done), "float32")

@@ -1,4 +1,8 @@
-"""WAV. Its header is read here: libsndfile is slower, and takes a cut-off file for a whole one."""
+"""WAV's header, and 16-bit PCM.
+
+libsndfile takes a cut-off file for a whole one, and an unfinished one for empty. Reading 16-bit
+clips through it makes a whole audit over 20% slower. It decodes all other WAV files.
+"""
 
 import struct
 from collections.abc import Iterator
@@ -13,13 +17,21 @@ from coqui_stt_training.data.formats.recording import (
     Recording,
     Waveform,
     full_scale,
-    to_mono,
 )
 
 MAX_CHUNKS = 1_000
 
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
-_PLAIN_ENCODINGS = {(_PCM, 1), (_PCM, 2), (_PCM, 3), (_PCM, 4), (_FLOAT, 4), (_FLOAT, 8)}
+_SUBTYPES = {
+    (_PCM, 1): "PCM_U8",
+    (_PCM, 2): "PCM_16",
+    (_PCM, 3): "PCM_24",
+    (_PCM, 4): "PCM_32",
+    (_FLOAT, 4): "FLOAT",
+    (_FLOAT, 8): "DOUBLE",
+    (6, 1): "ALAW",
+    (7, 1): "ULAW",
+}
 # What sox, ffmpeg, arecord and GStreamer put in a header that they cannot go back to.
 _PLACEHOLDER_SIZES = (range(0x7FFF0000, 0x80000001), range(0xFFFF0000, 0x100000000))
 
@@ -34,9 +46,13 @@ class WavHeader:
     data_bytes: int
 
     @property
+    def subtype(self) -> str | None:
+        """libsndfile's name for samples of a fixed size; None for a codec."""
+        return _SUBTYPES.get((self.encoding, self.sample_bytes))
+
+    @property
     def is_plain(self) -> bool:
-        """Integers or floats, with no codec."""
-        return (self.encoding, self.sample_bytes) in _PLAIN_ENCODINGS
+        return self.subtype is not None
 
 
 def read_wav_header(file: BinaryIO, file_bytes: int) -> WavHeader:
@@ -95,37 +111,19 @@ def _parse_format(description: bytes, data_start: int, data_bytes: int) -> WavHe
     return WavHeader(encoding, channels, rate, sample_bytes, data_start, data_bytes)
 
 
-class WavRecording(Recording):
+class Pcm16Recording(Recording):
     def __init__(self, file: BinaryIO, header: WavHeader) -> None:
-        self._file = file
-        self._header = header
-        self._frame_bytes = header.channels * header.sample_bytes
-        self._frames = header.data_bytes // max(1, self._frame_bytes)
+        self._file, self._data_start = file, header.data_start
+        self._frames = header.data_bytes // max(1, 2 * header.channels)
         super().__init__(header.rate, header.channels, self._frames)
 
-    def blocks(self, start: int, count: int) -> Iterator[Waveform]:
-        left = min(count, self._frames - start)
-        self._file.seek(self._header.data_start + start * self._frame_bytes)
-        while left > 0:
-            frames = min(left, BLOCK_VALUES // self.channels)
-            data = self._file.read(frames * self._frame_bytes)
-            if len(data) < frames * self._frame_bytes:
+    def channel_blocks(self, start: int, count: int) -> Iterator[Waveform]:
+        end, step = min(start + count, self._frames), BLOCK_VALUES // self.channels
+        self._file.seek(self._data_start + 2 * self.channels * start)
+        for first in range(start, end, step):
+            size = 2 * self.channels * min(step, end - first)
+            if len(data := self._file.read(size)) < size:
                 raise BadAudio("truncated", "the file shrank while it was read")
-            yield self._decode(data)
-            left -= frames
-
-    def _decode(self, data: bytes) -> Waveform:
-        width = self._header.sample_bytes
-        if self._header.encoding == _FLOAT:
-            with np.errstate(over="ignore", invalid="ignore"):
-                return to_mono(np.frombuffer(data, f"<f{width}").astype(np.float32), self.channels)
-        if width == 1:
-            values = np.frombuffer(data, np.uint8).astype(np.float32) - np.float32(128)
-        elif width == 3:
-            widened = np.zeros((len(data) // 3, 4), np.uint8)
-            widened[:, 1:] = np.frombuffer(data, np.uint8).reshape(-1, 3)
-            values = (widened.view("<i4") >> 8).astype(np.float32)
-        else:
-            values = np.frombuffer(data, f"<i{width}").astype(np.float32)
-        values /= full_scale(8 * width)
-        return to_mono(values, self.channels)
+            values = np.frombuffer(data, "<i2").astype(np.float32)
+            values /= full_scale(16)
+            yield values.reshape(-1, self.channels)
