@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from coqui_stt_training.data.audio import load_audio
 from coqui_stt_training.data.manifest import read_manifest
@@ -12,6 +14,7 @@ from coqui_stt_training.importers.readers import (
     kaldi,
     text_folder,
 )
+from coqui_stt_training.importers.readers.wav_scp import read_entry
 from tests.importers.helpers import (
     audio,
     column,
@@ -34,7 +37,7 @@ def test_kaldi_reads_decoding_commands_and_runs_none(tmp_path):
         "sox 'audio/3.flac' -r 16k -t wav - |",
         "ffmpeg -i audio/4.flac -f wav -ar 16000 - |",
         "sox audio/1.flac -t wav - speed 0.9 |",
-        "sph2pipe -f wav -c 2 audio/1.flac |",
+        "sph2pipe -f wav -t 0:1 audio/1.flac |",
         f"touch {tmp_path}/ran |",
     ]
     files = {f"audio/{name}.flac": FLAC for name in ("a b", 1, 2, 3, 4)}
@@ -46,6 +49,56 @@ def test_kaldi_reads_decoding_commands_and_runs_none(tmp_path):
         "missing_audio"
     ]
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("entry", "wave"),
+    [
+        ("ffmpeg -nostdin -i a.mp3 -f wav - |", ("a.mp3", False, None)),
+        (
+            "ffmpeg -y -v error -i 'a|b.mp4' -vn -ac 1 -c:a pcm_s16le pipe: |",
+            ("a|b.mp4", True, None),
+        ),
+        ("ffmpeg -i a.mp3 -map_channel 0.0.1 -f wav pipe:1 2>/dev/null |", ("a.mp3", True, 1)),
+        ("sph2pipe -f wav -p -c 1 a.sph |", ("a.sph", True, 0)),
+        ("sox b.wav -t wav -r 16k -b 16 - channels 1 |", ("b.wav", True, None)),
+        ("sox -V1 b.wav -c 1 -t wavpcm - remix 2 rate -v 16k dither|", ("b.wav", True, 1)),
+        ("sph2pipe -c 2 a.sph | sox -t sph - -r 8k -c 1 -t wav - |", ("a.sph", True, 1)),
+        ("sox a.wav -t wav - channels 1 remix 1 |", ("a.wav", True, None)),
+        ("sox a.wav -t wav - channels 1 remix 2 |", None),
+        ("sox -r 8000 a.wav -t wav - |", None),
+        ("sox a.wav b.wav -t wav - |", None),
+        ("sox a.wav -t wav - remix 1 2 |", None),
+        ("sox a.wav -t wav - | sox - -t wav - tempo 2 |", None),
+        ("ffmpeg -ss 3 -i a.mp3 -f wav - |", None),
+        ("cat a.wav | cat b.wav |", None),
+        ("cat $(ls) |", None),
+        ("a.ark:12", None),
+    ],
+)
+def test_kaldi_commands_are_understood_or_refused(entry, wave):
+    assert read_entry(entry) == wave
+
+
+@given(st.lists(st.sampled_from(["sox", "cat", "sph2pipe", "-c", "remix", *"a-|12'"])))
+def test_a_command_names_its_own_file_or_none(words):
+    wave = read_entry(entry := " ".join([*words, "|"]))
+    assert wave is None or (wave.path in entry and wave.path != "-")
+
+
+@pytest.mark.parametrize("convert", ["--convert", "--no_convert"])
+def test_kaldi_channels(tmp_path, convert):
+    stereo = np.stack([RAMP, RAMP[::-1]], axis=1)
+    files = {"r.wav": audio(samples=stereo), "r.sph": audio("NIST", samples=stereo)}
+    files["wav.scp"] = "r r.wav\ns sph2pipe -f wav -p -c 2 r.sph |\n"
+    files["segments"] = "a r 0 2.0 0\nb r 0 2.0 1\nc s 1 -1 0\nd r 0 1 2\ne s 0 1 1\nf r 0 1 A\n"
+    files["text"] = "".join(f"{name} yes\n" for name in "abcdef")
+    run(kaldi, lay_out(tmp_path / "set", files), convert)
+    clips = stereo[:32000, 0], stereo[:32000, 1], stereo[16000:, 1]
+    for sample, expected in zip(read_manifest(tmp_path / "set/set.csv"), clips, strict=True):
+        np.testing.assert_array_equal(np.rint(load_audio(sample, None) * 32767), expected)
+    kinds = [kind for _, kind in skipped(tmp_path / "set/set.csv")]
+    assert kinds == ["missing_channel", "missing_channel", "malformed_row"]
 
 
 @pytest.mark.parametrize("convert", ["--convert", "--no_convert"])

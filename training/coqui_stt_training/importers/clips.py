@@ -1,5 +1,6 @@
 """One clip's way into a manifest: converted to WAV, found already converted, or only measured."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -7,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import soxr
 
+from coqui_stt_training.base.log import counted
 from coqui_stt_training.data.audio import read_clip, read_length
 from coqui_stt_training.data.formats.encoding import encode_lossless
 from coqui_stt_training.data.formats.recording import AudioError, BadAudio, Waveform
 from coqui_stt_training.data.formats.wav import WavHeader, read_wav_header
 from coqui_stt_training.data.sample import Sample
+from coqui_stt_training.data.sources.clips import open_clip
 from coqui_stt_training.importers.mp3 import decode_flawless_mp3, is_flawless_mp3
 from coqui_stt_training.text.lines import system_path
 
@@ -21,11 +24,12 @@ _TRIM_BELOW_LOUDEST_DB = 30
 
 
 class Source(NamedTuple):
-    """A file, or a segment of one."""
+    """A file, or a segment of one. `channel` counts from 0, and None is all of them, mixed."""
 
     path: str
     offset: float | None = None
     duration: float | None = None
+    channel: int | None = None
 
 
 class Prepared(NamedTuple):
@@ -40,6 +44,10 @@ class Prepared(NamedTuple):
 class Unusable(NamedTuple):
     kind: str
     detail: str
+
+
+class _NoSuchChannel(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -66,12 +74,14 @@ class AudioRules:
             if target is None or self._is_ready(source):
                 return self._measure(source)
             return self._resume(source, target) or self._convert(source, target)
-        except AudioError as error:
+        except (AudioError, BadAudio) as error:
             return Unusable(f"{error.fault}_audio", error.reason)
+        except _NoSuchChannel as error:
+            return Unusable("missing_channel", str(error))
 
     def _is_ready(self, source: Source) -> bool:
         """Copying a file that is what conversion would make only costs disk space."""
-        if self.trim_silence or source.offset is not None or source.path[-4:].lower() != ".wav":
+        if self.trim_silence or source != Source(source.path) or source.path[-4:].lower() != ".wav":
             return False
         header = _wav_header(_file(source.path))
         return header is not None and self._is_our_format(header)
@@ -139,14 +149,24 @@ def _sample(source: Source) -> Sample:
 
 
 def _is_whole_mp3(source: Source) -> bool:
-    return source.offset is None and source.path[-4:].lower() == ".mp3"
+    return source == Source(source.path) and source.path[-4:].lower() == ".mp3"
 
 
 def _decode(source: Source) -> tuple[Waveform, int]:
     if _is_whole_mp3(source) and (decoded := decode_flawless_mp3(_file(source.path))):
         return decoded
-    clip = read_clip(_sample(source))
-    return clip.waveform, clip.rate
+    clip = read_clip(sample := _sample(source))
+    if source.channel is None:
+        return clip.waveform, clip.rate
+    # The mix has passed every check, and tells the length.
+    with ExitStack() as stack:
+        recording = open_clip(sample, stack)
+        if source.channel >= recording.channels:
+            raise _NoSuchChannel(f"the file has only {counted(recording.channels, 'channel')}")
+        blocks = recording.channel_blocks(
+            round((source.offset or 0) * clip.rate), len(clip.waveform)
+        )
+        return np.concatenate([block[:, source.channel] for block in blocks]), clip.rate
 
 
 def _wav_header(path: Path) -> WavHeader | None:

@@ -25,6 +25,7 @@ class Utterance:
     wav_stem: str
     offset: float | None = None
     duration: float | None = None
+    channel: int | None = None
 
     def skipped(self, kind: str, detail: str) -> "Skipped":
         return Skipped(self.source, self.line, kind, detail, self.audio, self.text)

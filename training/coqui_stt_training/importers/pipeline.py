@@ -49,7 +49,8 @@ class _Entry(NamedTuple):
 
     @property
     def source(self) -> Source:
-        return Source(readable_path(self.row.audio), self.row.offset, self.row.duration)
+        row = self.row
+        return Source(readable_path(row.audio), row.offset, row.duration, row.channel)
 
 
 _Kept = tuple[_Entry, Prepared]
@@ -116,10 +117,11 @@ def _prepare_clips(
     wanted = (entry for each in entries.values() for entry in each if isinstance(entry, _Entry))
     stems = {entry.source: entry.row.wav_stem for entry in wanted}
     targets: dict[Source, str] = {}
-    if settings.convert:
+    # A manifest cannot name a channel, so one is written out even under --no_convert.
+    if new := {s: stem for s, stem in stems.items() if settings.convert or s.channel is not None}:
         paths = {row.audio for rows in corpus.manifests.values() for row in rows}
         originals = (path for path in paths if path and "\0" not in path)
-        targets = name_wav_files(stems, originals, settings.folder, settings.audio.rate)
+        targets = name_wav_files(new, originals, settings.folder, settings.audio.rate)
     rules = replace(settings.audio, trim_silence=corpus.trim_silence, resume=resume)
     tasks = [(source, targets.get(source)) for source in stems]
     label = "Converting audio" if settings.convert else "Measuring audio"
@@ -167,7 +169,7 @@ def _table(
     rows: list[Sequence[object]] = []
     for entry, clip in kept:
         path = clip.source.path if absolute else clip.source.path.removeprefix(base)
-        times = ["" if time is None else f"{time:.10g}" for time in clip.source[1:]]
+        times = ["" if time is None else f"{time:.10g}" for time in clip.source[1:3]]
         speaker = readable_path(entry.row.speaker)
         rows.append([path, clip.size, entry.transcript, speaker, *times * has_segments])
     return (*_COLUMNS, *("offset", "duration") * has_segments), rows

@@ -55,4 +55,6 @@ def _is_safe(stem: str) -> bool:
 
 
 def _digest(source: Source) -> str:
-    return hashlib.sha256(ascii(tuple(source)).encode()).hexdigest()[:12]
+    return hashlib.sha256(ascii(source[: 3 if source.channel is None else 4]).encode()).hexdigest()[
+        :12
+    ]

@@ -23,21 +23,7 @@ from coqui_stt_training.importers.corpus import (
     segment_times,
     visible,
 )
-
-_FILE = r"""(?P<file>"[^"]+"|'[^']+'|[^\s"'|-][^\s"'|]*)"""
-_SOX_FORMAT = r"(?:\s+(?:-t\s*\w+|-r\s*[\d.]+k?|-b\s*\d+|-c\s*1|-e\s*[\w-]+|-[RGq]))*"
-# The commands that only decode one whole file. One that picks a channel or has effects does more.
-_DECODING_COMMANDS = [
-    re.compile(rf"(?:\S*/)?{command}\s*\|")
-    for command in (
-        rf"flac(?:\s+(?:-[cds]+|--silent|--decode|--stdout))+\s+{_FILE}",
-        rf"sph2pipe(?:\s+(?:-f\s+\w+|-p))*\s+{_FILE}",
-        rf"sox(?:\s+(?:-t\s*\w+|-[RGq]))*\s+{_FILE}{_SOX_FORMAT}\s+-",
-        rf"ffmpeg(?:\s+(?:-v|-loglevel)\s+\w+)?\s+-i\s+{_FILE}"
-        r"(?:\s+-(?:f|ar|ab|ac|acodec)\s+\w+)*\s+(?:-|pipe:1)",
-        rf"cat\s+{_FILE}",
-    )
-]
+from coqui_stt_training.importers.readers.wav_scp import Wave, read_entry
 
 
 def read(flags: Namespace) -> Corpus:
@@ -66,19 +52,29 @@ def _rows(folder: Path) -> Iterator[Row]:
         if segments is not None and name not in segments:
             yield skipped("missing_audio", f"segments has no line for {name}")
             continue
-        recording, times = (name, ()) if segments is None else _segment(segments[name][1])
-        if times is None:
-            yield skipped("malformed_row", f"segments gives {name} no recording, start and end")
-        elif recording not in recordings:
+        segment = (name, (), None) if segments is None else _segment(segments[name][1])
+        if segment is None:
+            expected = "RECORDING START END, with the times in order, and perhaps a CHANNEL from 0"
+            yield skipped("malformed_row", f"segments must give {name} {expected}")
+            continue
+        recording, times, channel = segment
+        if recording not in recordings:
             yield skipped("missing_audio", f"wav.scp has no line for {recording}")
-        elif (audio := locate(recordings[recording][1])) is None:
-            yield skipped("audio_command", f"{recordings[recording][1]!r} is not a plain file")
+        elif (wave := locate(entry := recordings[recording][1])) is None:
+            yield skipped("audio_command", f"{entry!r} is no file, nor does it only decode one")
+        elif wave.is_mono and channel:
+            yield skipped("missing_channel", f"{entry!r} gives no channel {channel}, only 0")
         else:
+            channel = wave.channel if wave.is_mono else channel
             speaker = sys.intern(speakers.get(name, (0, ""))[1])
             # If wav.scp or segments is edited, the old clip must not be taken for the new one.
-            version = hashlib.sha256(ascii((Path(audio).name, times)).encode()).hexdigest()[:6]
+            origin = (Path(wave.path).name, times, channel)[: 2 if channel is None else 3]
+            version = hashlib.sha256(ascii(origin).encode()).hexdigest()[:6]
             stem = f"{WAV_FOLDER}/{folder.name}/{name}-{version}"
-            yield Utterance(source, number, audio, text, speaker, stem, *times)
+            offset, duration, *_ = (*times, None, None)
+            yield Utterance(
+                source, number, wave.path, text, speaker, stem, offset, duration, channel
+            )
     listing = folder / ("wav.scp" if segments is None else "segments")
     for name, (number, _) in unused.items():
         yield Skipped(str(listing), number, "missing_transcript", f"text has no line for {name}")
@@ -96,28 +92,24 @@ def _table(path: Path) -> dict[str, tuple[int, str]]:
     return table
 
 
-def _segment(entry: str) -> tuple[str, tuple[float, ...] | None]:
-    """The recording, and the offset and duration. An end of -1 is the recording's."""
-    if len(cells := entry.split()) != 3:
-        return "", None
-    recording, start, end = cells
-    if re.fullmatch(r"-1(\.0*)?", end):
-        times = segment_times(start, str(MAX_TIME_SECONDS))
-        return recording, times and times[:1]
-    return recording, segment_times(start, end)
-
-
-def _locate(folder: Path, entry: str) -> str | None:
-    """Relative paths start where the recipe was run: usually a folder above the data."""
-    if entry.endswith("|"):
-        matches = (command.fullmatch(entry) for command in _DECODING_COMMANDS)
-        if not (found := next(filter(None, matches), None)):
-            return None
-        entry = found["file"].strip("\"'")
-    elif not entry or re.search(r"\.ark:\d+$", entry):
+def _segment(entry: str) -> tuple[str, tuple[float, ...], int | None] | None:
+    """The recording, the offset and duration, and the channel. An end of -1 is the recording's."""
+    if not (
+        found := re.fullmatch(r"(\S+)\s+(\S+)\s+(?:-1(?:\.0*)?|(\S+))(?:\s+(\d{1,3}))?", entry)
+    ):
         return None
-    choices = [str(base / entry) for base in (folder, *folder.parents[:3], Path.cwd())]
-    return next(filter(os.path.exists, choices), choices[0])
+    recording, start, end, channel = found.groups()
+    if (times := segment_times(start, end or str(MAX_TIME_SECONDS))) is None:
+        return None
+    return recording, times if end else times[:1], int(channel) if channel else None
+
+
+def _locate(folder: Path, entry: str) -> Wave | None:
+    """Relative paths start where the recipe was run: usually a folder above the data."""
+    if (wave := read_entry(entry)) is None:
+        return None
+    choices = [str(base / wave.path) for base in (folder, *folder.parents[:3], Path.cwd())]
+    return wave._replace(path=next(filter(os.path.exists, choices), choices[0]))
 
 
 def main(argv: Sequence[str] | None = None) -> None:
