@@ -67,7 +67,7 @@ def _download(url: str, path: Path, sha256: str | None) -> None:
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
             if _size(partial) > furthest:
                 furthest, pauses = _size(partial), list(_PAUSES_SECONDS)
-            status = error.response.status_code if isinstance(error, requests.HTTPError) else 0
+            status = getattr(getattr(error, "response", None), "status_code", 0)
             is_final = isinstance(error, ValueError) or status not in (0, *_PASSING_STATUSES)
             if is_final or not pauses:
                 remedy = "Check the address" if is_final else "Run this again to resume"

@@ -53,7 +53,9 @@ def split_manifests(
         if not force:
             writer.refuse_to_replace_others(files.values())
         for name, members in sets.items():
-            writer.write(files[name], list(rows), members.itertuples(index=False, name=None))
+            writer.write(
+                files[name], list(rows.columns), members.itertuples(index=False, name=None)
+            )
     is_seen = sentences.isin(sentences[chosen == "train"]) & (chosen != "train")
     for name, members in sets.items():
         share, seen = len(members) / len(rows), is_seen[chosen == name].sum()

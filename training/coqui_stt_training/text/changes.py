@@ -44,8 +44,8 @@ def report_changes(pairs: Iterable[tuple[str, str]], cleaning: Cleaning, remedy:
         if character.isupper() and lower(character, cleaning.locale) in result:
             capitals.append(f"{character} {count:,} ({_quoted(word)})")
         else:
-            times, example = counted(count, "time"), _change(word, result)
-            lines.append(f"  {describe_character(character)}: {times}, such as {example}")
+            name, example = describe_character(character), _change(word, result)
+            lines.append(f"  {name}: {counted(count, 'time')}, such as {example}")
     if capitals:
         lines.append(f"  Lower-cased: {', '.join(capitals)}")
     if lines:
