@@ -3,6 +3,7 @@ import functools
 import json
 import shutil
 
+import av
 import numpy as np
 import pytest
 from praatio import textgrid
@@ -258,3 +259,29 @@ def test_a_long_row_is_aligned_in_windows(tmp_path, long_row):
     words = read_json(tmp_path / "abc.json")["words"]
     assert [words[n]["start"] for n in (0, 5, 12)] == pytest.approx([0.32, 4.91, 9.94], abs=0.025)
     assert max(lengths) < 250
+
+
+def test_another_audio_track_is_transcribed_aligned_and_cut(tmp_path, abc, capsys):
+    speech = np.rint(load_audio(Sample(str(abc), ""), 16000) * 32767).astype(np.int16)[None]
+    with av.open(source := tmp_path / "two.mkv", "w") as file:
+        tracks = [file.add_stream("flac", 16000, layout="mono") for _ in range(2)]
+        for track, audio in zip(tracks, (0 * speech, speech), strict=True):
+            frame = av.AudioFrame.from_ndarray(audio, "s16", "mono")
+            frame.sample_rate, frame.pts = 16000, 0
+            file.mux([*track.encode(frame), *track.encode(None)])
+    for track, lines in ((1, 0), (2, 3)):
+        flags = ["--dst", tmp_path / f"{track}.txt", "--audio_track", track]
+        assert run(transcribe, "--src", source, *flags) == 0
+        assert len((tmp_path / f"{track}.txt").read_text().splitlines()) == lines
+    assert run(transcribe, "--src", source, "--audio_track", 3) != 0
+    assert "has 2 audio tracks" in capsys.readouterr().out
+
+    (tmp_path / "two.txt").write_text("\n".join(ABC))
+    flags = ["--text", tmp_path / "two.txt", "--cut_manifest", tmp_path / "cut.csv"]
+    assert run(align, "--src", source, *flags, "--audio_track", 2) == 0
+    peaks = [load_audio(clip, 16000).max() for clip in read_manifest(tmp_path / "cut.csv")]
+    assert [peak > 0.01 for peak in peaks] == [True] * 3
+
+    manifest = write_manifest(tmp_path / "m.csv", [(source, " ".join(ABC))])
+    assert run(align, "--src", manifest, "--output_dir", tmp_path, "--audio_track", 2) == 0
+    assert read_json(tmp_path / "two.json")["words"][5]["start"] == pytest.approx(4.91, abs=0.1)

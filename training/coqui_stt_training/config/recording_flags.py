@@ -11,6 +11,7 @@ class RecordingConfig(SttConfig):
     """Long recordings"""
 
     force: bool = flag(False, "Replace outputs that exist.")
+    audio_track: int = flag(0, "Of a file with several, counted from 1. 0 is its default.", least=0)
     vad_aggressiveness: int = flag(3, "How readily sound counts as silence.", least=0, most=3)
     vad_padding_ms: int = flag(
         300, "Audio kept on each side of speech. For tlog the default is 0.", least=0, most=5000

@@ -9,11 +9,13 @@ import numpy as np
 from coqui_stt_training.base.files import csv_bytes, write_atomically
 from coqui_stt_training.data.audio import load_audio
 from coqui_stt_training.data.formats.encoding import encode_lossless
+from coqui_stt_training.data.long_audio import AudioStream
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.inference.alignment.formats import Alignment
 from coqui_stt_training.inference.alignment.frames import Frames
 from coqui_stt_training.inference.alignment.timing import Interval, path_confidence
 from coqui_stt_training.inference.alignment.viterbi import CtcPath
+from coqui_stt_training.text.lines import readable_path
 
 _MARGIN_SECONDS = 0.2
 # A pause this long ends a clip even within a sentence.
@@ -66,17 +68,16 @@ def clip_path(manifest: Path, audio: str, clip: Interval) -> Path:
     return clip_folder(manifest) / f"{Path(audio).stem}-{round(1000 * clip.start):08d}.wav"
 
 
-def write_clips(manifest: Path, audio: str, clips: Sequence[Interval], rate: int) -> None:
+def write_clips(manifest: Path, source: AudioStream, clips: Sequence[Interval]) -> None:
     """The manifest comes last, so it never lists a clip that is not there."""
+    audio, rate = readable_path(source.path), source.rate
     rows: list[Sequence[object]] = [
         ("wav_filename", "wav_filesize", "transcript", "confidence", "source_start", "source_end")
     ]
     for clip in clips:
         part = Sample(audio, "", offset=clip.start, duration=clip.end - clip.start)
-        content, path = (
-            encode_lossless(load_audio(part, rate), rate),
-            clip_path(manifest, audio, clip),
-        )
+        content = encode_lossless(load_audio(part, rate, audio_track=source.audio_track), rate)
+        path = clip_path(manifest, audio, clip)
         write_atomically(path, content)
         name = f"{path.parent.name}/{path.name}"
         rows.append((name, len(content), clip.text, clip.confidence, clip.start, clip.end))

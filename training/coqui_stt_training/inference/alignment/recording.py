@@ -35,7 +35,7 @@ class RecordingJob:
     def __init__(self, config: AlignConfig, spec: ModelSpec) -> None:
         self._config = config
         self._spec = spec
-        self._stream = AudioStream(config.src, spec.sample_rate)
+        self._stream = AudioStream(config.src, spec.sample_rate, config.audio_track)
         lines = read_lines(config.text, max_characters=_LONGEST_LINE)
         self._script = Script.from_lines(lines, Speller(spec.alphabet))
         if not self._script.labels:
@@ -93,7 +93,7 @@ class RecordingJob:
             )
         paths = [cutting.clip_path(manifest, config.src, clip) for clip in kept]
         check_outputs(paths, [config.src, config.text], config, config.force)
-        cutting.write_clips(manifest, readable_path(config.src), kept, self._spec.sample_rate)
+        cutting.write_clips(manifest, self._stream, kept)
         minutes = sum(clip.end - clip.start for clip in kept) / 60
         log.info(f"Wrote {counted(len(kept), 'clip')}, {minutes:.1f} min, to {manifest}.")
         if doubtful := len(clips) - len(kept):

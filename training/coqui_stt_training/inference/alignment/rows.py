@@ -99,7 +99,7 @@ class ManifestJob:
         short: list[tuple[Sample, Segment]] = []
         for sample in samples:
             try:
-                audio = load_audio(sample, spec.sample_rate)
+                audio = load_audio(sample, spec.sample_rate, audio_track=config.audio_track)
             except DataError as error:
                 self._fail(sample.where, str(error))
                 yield Fit(sample, math.inf, problem=str(error))

@@ -38,7 +38,7 @@ def run_jobs(
     failures = 0
     for number, job in enumerate(jobs, 1):
         try:
-            stream = AudioStream(job.source, acoustic.model.spec.sample_rate)
+            stream = AudioStream(job.source, acoustic.model.spec.sample_rate, config.audio_track)
             utterances = _utterances(stream, acoustic, decoder, config)
             with atomic_writer(job.output) as file:
                 for text in FORMATS[output_format(config)](utterances):
