@@ -12,6 +12,7 @@ from coqui_stt_training.config.recording_flags import RecordingConfig
 from coqui_stt_training.data.audio import load_audio
 from coqui_stt_training.data.batch import Example
 from coqui_stt_training.data.batching import consecutive_batches
+from coqui_stt_training.data.features import Floats
 from coqui_stt_training.data.formats.recording import Waveform
 from coqui_stt_training.data.loader import Loader
 from coqui_stt_training.data.sample import Dataset, Sample
@@ -79,7 +80,7 @@ def _run_long_row(
 ) -> ModelOutput:
     """The loss is that of the forced alignment: CTC's sum over all paths would take too much."""
     spec, config = acoustic.model.spec, RecordingConfig(show_progressbar=show_progress)
-    windows = []
+    windows: list[Floats] = []
 
     def outputs() -> Iterator[SegmentOutput]:
         for group in run_waveform(acoustic, row.features, config):
