@@ -14,9 +14,6 @@ from coqui_stt_training.text.alphabet import Alphabet
 from coqui_stt_training.text.tags import TAG
 
 _SENTENCE_END = re.compile(r"(?<=[.!?…؟।])\s+|(?<=[.!?…][\"'”’»)])\s+|(?<=[。！？])")
-# Unicode files these under punctuation, but they stand for words. Other signs are symbols to it.
-_SPOKEN_SIGNS = "#%&@§¶‰‱⁊٪؉؊＃％＆＠﹟﹪﹠﹫"
-_PRIVATE_USE = 0x100000
 
 
 class ScriptWord(NamedTuple):
@@ -75,14 +72,10 @@ class Speller:
     def __init__(self, alphabet: Alphabet) -> None:
         self.alphabet = alphabet
         self._words = AlphabetWords(alphabet)
-        # Disguised, a sign that cannot be spelled stays in its word as a digit does.
-        signs = [ord(sign) for sign in _SPOKEN_SIGNS if alphabet.unknown_characters(sign)]
-        self._disguise = {sign: _PRIVATE_USE + sign for sign in signs}
-        self._reveal = {_PRIVATE_USE + sign: sign for sign in signs}
 
     def split(self, text: str) -> Iterator[tuple[str, list[int]]]:
-        for index, part in enumerate(TAG.split(text.translate(self._disguise))):
+        for index, part in enumerate(TAG.split(text)):
             # A tag that the model lacks must not be read out as the word inside it.
             for word in [part] if index % 2 else self._words.split(part):
                 is_known = not self.alphabet.unknown_characters(word)
-                yield word.translate(self._reveal), self.alphabet.encode(word) if is_known else []
+                yield word, self.alphabet.encode(word) if is_known else []
