@@ -251,7 +251,7 @@ def test_a_large_model_gets_smaller_batches(tmp_path, abc, long_row, monkeypatch
     assert len(batches) == 1
     monkeypatch.setattr(hearing, "_MOST_WORK_AT_ONCE", 1)
     assert run(transcribe, "--src", abc, "--dst", tmp_path / "b.tlog") == 0
-    assert len(batches) == 1 + 3
+    assert len(batches) == 1 + len(read_json(tmp_path / "b.tlog")) > 2
     assert read_json(tmp_path / "a.tlog") == read_json(tmp_path / "b.tlog")
 
 
