@@ -121,6 +121,15 @@ def test_an_old_file_loads_with_no_time_limit_and_with_another_commands_flags(ca
     assert "Ignoring --average_count" in "".join(capsys.readouterr())
 
 
+@pytest.mark.parametrize(
+    ("history", "is_given"),
+    [('{}\n{"flags_given": {"epochs": 75}}\n', True), ('{"flags_giv', False), ("", False)],
+)
+def test_an_old_files_history_says_which_defaults_were_typed(history, is_given):
+    Path("runs.jsonl").write_text(history)
+    assert repeat(asdict(make_config(max_time="1h"))).is_set("epochs") == is_given
+
+
 def test_all_of_a_hand_written_file_is_given():
     assert repeat({"epochs": 75, "scorer": "s"}).given() == {"epochs": 75, "scorer_path": "s"}
 

@@ -4,14 +4,16 @@ flags.txt holds every flag's resolved value, for people and scripts. Taking all 
 would make another run, so it also says which were given, and which we worked out.
 """
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from coqui_stt_training.base.errors import FlagError
+from coqui_stt_training.base.errors import DataError, FlagError
 from coqui_stt_training.config.fields import convert, default_of
 from coqui_stt_training.config.flags import declared_flags
 from coqui_stt_training.config.settings import SttConfig, overlay, parse_byte_count, parse_seconds
+from coqui_stt_training.text.lines import read_lines
 
 FORMAT_VERSION = 2
 
@@ -53,7 +55,7 @@ def flags_to_repeat(content: object, path: str) -> dict[str, Any]:
     if content.pop("format_version", FORMAT_VERSION) not in range(1, FORMAT_VERSION + 1):
         raise FlagError(f"--config_path {path} was written by a later release. Upgrade to read it.")
     if _GIVEN not in content:
-        return _probably_given(content) if is_flags_txt(content) else content
+        return _probably_given(content, Path(path).parent) if is_flags_txt(content) else content
     given, derived = content.pop(_GIVEN), content.pop(_DERIVED, {})
     if not (isinstance(given, dict) and isinstance(derived, dict)):
         raise FlagError(f"--config_path {path}: {_GIVEN} and {_DERIVED} must be objects.")
@@ -68,29 +70,38 @@ def _converted(flags: Mapping[str, object]) -> dict[str, Any]:
     return {n: convert(declared[n], v) if n in declared else v for n, v in flags.items()}
 
 
-def _probably_given(content: Mapping[str, object]) -> dict[str, Any]:
+def _probably_given(content: Mapping[str, object], folder: Path) -> dict[str, Any]:
     """Coqui STT and release 2.0 did not say. Leave out what comes about again by itself."""
     defaults = vars(SttConfig())
     stored = defaults | _converted(content)
-    kept, implied = set(), {"read_buffer": str(parse_byte_count("", defaults["read_buffer"]))}
     has_recipe = stored["model_type"] != "deepspeech"
+    kept = {n for n, v in _given_at_last_start(folder).items() if stored.get(n) == v}
     if has_recipe:
-        kept = {
-            *_SET_BY_RECIPES_OF_2_0.split(),
-            *["shuffle_batches"] * (not stored["batch_seconds"]),
-        }
+        kept.update(_SET_BY_RECIPES_OF_2_0.split())
+        kept.update(() if stored["batch_seconds"] else ["shuffle_batches"])
+    implied = {
+        "read_buffer": str(parse_byte_count("read_buffer", defaults["read_buffer"])),
+        "load_checkpoint_dir": stored["save_checkpoint_dir"],
+        "summary_dir": str(Path(stored["save_checkpoint_dir"], "summaries")),
+    }
     for name in ("dropout_rate2", "dropout_rate3", "dropout_rate6"):
         implied[name] = stored[name if has_recipe else "dropout_rate"]
-    implied["load_checkpoint_dir"] = stored["save_checkpoint_dir"]
-    implied["summary_dir"] = str(Path(stored["save_checkpoint_dir"], "summaries"))
     if stored["checkpoint_dir"]:
         implied["save_checkpoint_dir"] = stored["checkpoint_dir"]
     if stored["train_files"]:
-        implied["auto_input_dataset"] = stored["auto_input_dataset"]
+        stored["auto_input_dataset"] = ""
     if not parse_seconds("max_time", stored["max_time"]):
-        implied["max_time"] = stored["max_time"]
+        stored["max_time"] = ""
     return {
         name: stored[name]
         for name in content
         if name in kept or stored[name] not in (defaults.get(name), implied.get(name))
     }
+
+
+def _given_at_last_start(folder: Path) -> dict[str, object]:
+    try:
+        *_, last = read_lines(folder / "runs.jsonl")
+        return dict(json.loads(last)[_GIVEN])
+    except (DataError, ValueError, LookupError, TypeError, RecursionError):
+        return {}
