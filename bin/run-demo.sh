@@ -12,6 +12,6 @@ python -m coqui_stt_training.train \
   --dev_files "$root/data/demo/dev.csv" \
   --test_files "$root/data/demo/test.csv" \
   --checkpoint_dir "$model" \
-  --model_type conformer --model_size tiny --max_time 60s \
+  --model_type conformer --model_size tiny --max_steps 800 \
   --batch_seconds 10 --consistency_weight 0 --report_count 2 "$@"
 echo "The model is in $model"
