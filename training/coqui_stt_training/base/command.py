@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 
 from coqui_stt_training.base import log
-from coqui_stt_training.base.errors import Stopped, SttError
+from coqui_stt_training.base.errors import Stopped, SttError, is_disk_full
+from coqui_stt_training.base.heartbeat import heartbeat
 
 _EXIT_CLOSED_PIPE = 128 + 13
 
@@ -19,32 +20,39 @@ def run_command(work: Callable[[], None]) -> None:
     """Run `work`. Returns if it succeeds, and raises SystemExit if not."""
     _make_output_lossless()
     try:
-        try:
-            with handling_signals(_raise_stopped):
+        with handling_signals(_raise_stopped), heartbeat():
+            try:
                 work()
-            return
-        except BrokenPipeError:
-            raise
-        except (SttError, OSError, MemoryError, KeyboardInterrupt) as error:
-            message, code = _explain(error)
-            log.error(message)
+            except SystemExit:
+                print(end="", flush=True)  # --help ends this way.
+                raise
+            print(end="", flush=True)
+        return
     except BrokenPipeError:
-        # Python flushes standard output again at exit, which would print a second error.
-        with suppress(OSError, ValueError):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = _EXIT_CLOSED_PIPE
+    except (SttError, OSError, MemoryError, KeyboardInterrupt) as error:
+        code = _report(error)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            # Python flushes again at exit, which would print a second error.
+            with suppress(OSError, ValueError):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     raise SystemExit(code)
 
 
 @contextmanager
 def handling_signals(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
-    """Send Ctrl-C and SIGTERM to `handler` inside the block. Only the main thread can."""
+    """Send Ctrl-C, SIGTERM and SIGHUP to `handler` inside the block. Only the main thread can."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    previous = {
-        number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)
-    }
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    # nohup asks for SIGHUP to be ignored.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    previous = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield
     finally:
@@ -56,12 +64,31 @@ def _raise_stopped(number: int, _frame: FrameType | None) -> None:
     raise Stopped(number)
 
 
+def _report(error: BaseException) -> int:
+    """Prints one message, on standard error if standard output takes none. Returns the code."""
+    message, code = _explain(error)
+    try:
+        log.error(message)
+    except BrokenPipeError:
+        return _EXIT_CLOSED_PIPE
+    except OSError as failure:
+        if isinstance(error, OSError) and not error.filename and error.errno == failure.errno:
+            failure.filename = "Standard output"
+            message, code = _explain(failure)
+        with suppress(OSError):
+            log.error(message, sys.stderr)
+    return code
+
+
 def _explain(error: BaseException) -> tuple[str, int]:
     if isinstance(error, SttError):
         return str(error), error.exit_code
     if isinstance(error, OSError):
         place = f"{error.filename}: " if error.filename else ""
-        return f"{place}{error.strerror or error}. Check the path, its rights and free space.", 1
+        remedy = "Check the path and its rights"
+        if is_disk_full(error):
+            remedy = "Free some space, or write to another disk"
+        return f"{place}{error.strerror or error}. {remedy}.", 1
     if isinstance(error, MemoryError):
         return "Out of memory. Use a smaller batch size or shorter clips.", 1
     stop = error if isinstance(error, Stopped) else Stopped(signal.SIGINT)

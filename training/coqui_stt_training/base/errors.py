@@ -1,5 +1,6 @@
 """The failures that a user can mend. Each is one message and an exit code, with no traceback."""
 
+import errno
 import signal
 
 
@@ -29,9 +30,17 @@ class CheckpointError(SttError):
     """A checkpoint is missing, damaged or made for another model."""
 
 
+class Diverged(SttError):
+    """Training has ruined the weights."""
+
+
 class Stopped(KeyboardInterrupt):
     """A signal ended the work. Like Ctrl-C, it passes through `except Exception`."""
 
     def __init__(self, signal_number: int) -> None:
         super().__init__(f"Stopped by {signal.Signals(signal_number).name}.")
         self.signal_number = signal_number
+
+
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)

@@ -1,11 +1,13 @@
 """Coqui STT's log lines: on standard output, each behind `D `, `I `, `W ` or `E `."""
 
 import sys
+import time
 from typing import TextIO
 
 DEBUG, INFO, WARNING, ERROR = range(4)
 
 _level = INFO
+_printed_at = time.monotonic()
 
 
 def set_level(level: int) -> None:
@@ -20,6 +22,16 @@ def enabled(level: int) -> bool:
 def plain(text: str, stream: TextIO | None = None) -> None:
     """Print without a prefix, whatever the level."""
     print(text, file=stream or sys.stdout, flush=True)
+    note_output()
+
+
+def note_output() -> None:
+    global _printed_at
+    _printed_at = time.monotonic()
+
+
+def seconds_of_silence() -> float:
+    return time.monotonic() - _printed_at
 
 
 def debug(text: str) -> None:
@@ -39,8 +51,8 @@ def warn(text: str) -> None:
     _emit(WARNING, text)
 
 
-def error(text: str) -> None:
-    _emit(ERROR, text)
+def error(text: str, stream: TextIO | None = None) -> None:
+    _emit(ERROR, text, stream)
 
 
 def _emit(level: int, text: str, stream: TextIO | None = None) -> None:

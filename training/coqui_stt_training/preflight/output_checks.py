@@ -4,14 +4,15 @@ import os
 import shutil
 import tempfile
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from coqui_stt_training.base.errors import FlagError
+from coqui_stt_training.base.errors import FlagError, is_disk_full
 from coqui_stt_training.catalog.pointers import BEST, LAST
 from coqui_stt_training.catalog.spec import ModelSpec
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.preflight import findings as kinds
-from coqui_stt_training.preflight.findings import Finding, Findings
+from coqui_stt_training.preflight.findings import Finding, Findings, Kind
 
 REPORT_SUFFIXES = (".json", ".html", ".htm")
 
@@ -19,6 +20,17 @@ REPORT_SUFFIXES = (".json", ".html", ".htm")
 _BYTES_PER_PARAMETER = 12
 # Beside the kept ones: the best, and the one being written.
 _EXTRA_CHECKPOINTS = 2
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why a path cannot be written."""
+
+    reason: str
+    kind: Kind = kinds.UNWRITABLE_OUTPUT
+
+    def __str__(self) -> str:
+        return self.reason
 
 
 def refuse_bad_output_names(config: SttConfig) -> None:
@@ -63,25 +75,26 @@ def check_outputs(config: SttConfig, spec: ModelSpec, trains: bool, findings: Fi
     for flag, obstacle in obstacles.items():
         if obstacle:
             detail = f"--{flag} {getattr(config, flag)}: {obstacle}"
-            findings.add(kinds.UNWRITABLE_OUTPUT, Finding(detail))
+            findings.add(obstacle.kind, Finding(detail))
 
 
-def obstacle_to_folder(folder: Path) -> str | None:
+def obstacle_to_folder(folder: Path) -> Obstacle | None:
     existing = _nearest_existing(folder)
     if not os.path.isdir(existing):  # noqa: PTH112 - Path.is_dir raises without rights
-        return f"{existing} is not a folder"
+        return Obstacle(f"{existing} is not a folder")
     try:
         # Rights say nothing of quotas, network shares or root, so try it.
         with tempfile.TemporaryFile(dir=existing, buffering=0) as file:
             file.write(b"\0")
     except OSError as error:
-        return f"cannot write in {existing} ({error.strerror})"
+        kind = kinds.DISK_SPACE if is_disk_full(error) else kinds.UNWRITABLE_OUTPUT
+        return Obstacle(f"cannot write in {existing} ({error.strerror})", kind)
     return None
 
 
-def obstacle_to_file(path: Path) -> str | None:
+def obstacle_to_file(path: Path) -> Obstacle | None:
     if os.path.isdir(path):  # noqa: PTH112
-        return "this is a folder"
+        return Obstacle("this is a folder")
     is_device = os.path.exists(path) and not os.path.isfile(path)  # noqa: PTH110, PTH113
     return None if is_device else obstacle_to_folder(path.parent)
 
