@@ -21,12 +21,12 @@ from coqui_stt_training.trainer.watchdog import Watchdog
 from tests.runs import as_arguments, assert_same_tensors, tensors, train
 
 
-def stop_in_step(number, flags, **changes):
+def stop_in_step(number, flags, by=signal.SIGTERM, **changes):
     apply = Updater.apply
 
     def apply_and_signal(self, *arguments):
         if self.state.step + 1 == number:
-            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(by)
         return apply(self, *arguments)
 
     with pytest.MonkeyPatch.context() as patch:
@@ -49,8 +49,8 @@ def test_a_killed_run_ends_as_an_unbroken_one(model, tmp_path):
 def test_a_signal_finishes_the_step_and_the_run_goes_on_from_it(flags, tmp_path):
     unbroken = flags | {"checkpoint_dir": str(tmp_path / "unbroken")}
     train(unbroken)
-    for step in (2, 3):
-        stop_in_step(step, flags)
+    for step, number in ((2, signal.SIGTERM), (3, signal.SIGHUP)):
+        stop_in_step(step, flags, number)
         assert require_checkpoint(flags["checkpoint_dir"], "last").step == step
     train(flags)
     assert_same_tensors(tensors(flags["checkpoint_dir"]), tensors(unbroken["checkpoint_dir"]))

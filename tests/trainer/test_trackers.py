@@ -1,6 +1,7 @@
 """With the real libraries: W&B offline, and MLflow on a local store."""
 
 import json
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -49,7 +50,9 @@ def test_two_runs_make_one_curve_in_each_tracker(flags, capsys):
         (row["step"], pytest.approx(row["step_loss"])) for row in rows if row["role"] == "train"
     ]
     assert [step for step, _ in losses] == [1, 2, 3, 4, 5, 6]
-    assert len(ElementTree.parse(folder / "learning_curve.svg").findall(".//{*}polyline")) == 4
+    picture = ElementTree.parse(folder / "learning_curve.svg")
+    for curve, points in {"train": 6, "dev": 2, "WER": 2, "CER": 2}.items():
+        assert picture.find(f".//*[@id='{curve}']/{{*}}path").get("d").count("L") == points - 1
 
     events, dev = (
         EventAccumulator(str(folder / "summaries" / n)).Reload() for n in ("train", "dev")
@@ -68,6 +71,14 @@ def test_two_runs_make_one_curve_in_each_tracker(flags, capsys):
     assert len(files) == 2
     assert all(b"dev/wer" in file.read_bytes() for file in files)
     assert list(folder.glob("wandb/offline-run-*/files/media/audio/**/*.wav"))
+
+
+def test_a_picture_that_cannot_be_written_is_named_and_the_history_goes_on(flags, capsys):
+    folder = Path(flags["checkpoint_dir"])
+    (folder / "learning_curve.svg").mkdir(parents=True)
+    train(flags)
+    assert re.findall(r"Going on without (\S+):", capsys.readouterr().out) == ["learning_curve.svg"]
+    assert len((folder / "metrics.jsonl").read_text().splitlines()) == 6 + 2
 
 
 def test_absent_credentials_give_one_warning(flags, monkeypatch, capsys):

@@ -187,9 +187,9 @@ def test_the_learning_rate_carries_over_until_its_flag_changes(flags):
     assert rate_after(force_initialize_learning_rate=True) == pytest.approx(0.001)
 
 
-def test_a_second_run_trains_on_and_keeps_a_better_best(flags, capsys):
+def test_a_second_run_trains_on_and_keeps_a_best_that_it_does_not_beat(flags, capsys):
     train(flags)
-    assert train(flags, learning_rate=30.0, max_to_keep=3).steps == 12
+    assert train(flags, learning_rate=1e-30, max_to_keep=3).steps == 12
     assert "I Loading best validating checkpoint from" in capsys.readouterr().out
     folder = Path(flags["checkpoint_dir"])
     assert LAST.on_disk(folder) == ["train-6", "train-9", "train-12"]

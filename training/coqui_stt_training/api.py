@@ -3,7 +3,6 @@
 TensorFlow loads only once the flags and the data have passed, hence the imports inside functions.
 """
 
-import time
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 from coqui_stt_training.base import log
 from coqui_stt_training.base.cluster import find_cluster
 from coqui_stt_training.base.errors import DataError, FlagError
+from coqui_stt_training.base.heartbeat import activity
 from coqui_stt_training.catalog.lock import locked
 from coqui_stt_training.config.settings import SttConfig, make_config
 from coqui_stt_training.config.unavailable import mention_idle_flags
@@ -35,7 +35,7 @@ __all__ = ["SttConfig", "evaluate", "export", "make_config", "train", "transcrib
 
 def train(config: SttConfig) -> "TrainingResult":
     """Audit, probe, train and validate. Tests and the export are checked, but not run."""
-    started, cluster = time.monotonic(), find_cluster()
+    cluster = find_cluster()
     if not cluster.is_chief:
         config = config.changed(log_level=max(config.log_level, log.WARNING))
     config = begin(config, needs="train_files")
@@ -52,10 +52,11 @@ def train(config: SttConfig) -> "TrainingResult":
         if plan:
             check_model(config, plan, prepared.choice.spec)
         config = with_recipe(config, prepared.choice.spec)
-        start_tensorflow(config)
-        from coqui_stt_training.trainer.session import run_training
+        with activity("loading TensorFlow"):
+            start_tensorflow(config)
+            from coqui_stt_training.trainer.session import run_training
 
-        return run_training(config, prepared, cluster, started)
+        return run_training(config, prepared, cluster)
 
 
 def evaluate(config: SttConfig, *, lexicon: bool = False) -> list[SetResult]:
@@ -81,7 +82,8 @@ def export(config: SttConfig) -> list[Path]:
     acoustic = load_acoustic_model(config, choice)
     from coqui_stt_training.exporting.pipeline import run_export
 
-    return run_export(config, plan, acoustic)
+    with activity("exporting"):
+        return run_export(config, plan, acoustic)
 
 
 def transcribe_file(config: SttConfig, path: str | Path, *, lexicon: bool = False) -> str:
@@ -108,10 +110,12 @@ def begin(config: SttConfig, needs: str = "") -> SttConfig:
 
 
 def load_acoustic_model(config: SttConfig, choice: ModelChoice) -> "AcousticModel":
-    start_tensorflow(config)
+    with activity("loading TensorFlow"):
+        start_tensorflow(config)
     from coqui_stt_training.checkpoints.loading import load_model
     from coqui_stt_training.inference.acoustic import AcousticModel
 
     if choice.checkpoint:
         choice.checkpoint.announce()
-    return AcousticModel(load_model(choice, config))
+    with activity("loading the model"):
+        return AcousticModel(load_model(choice, config))

@@ -1,6 +1,8 @@
 """Train a model. Then test, export and transcribe, as far as their flags are set."""
 
+import time
 from collections.abc import Sequence
+from datetime import timedelta
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.cluster import find_cluster
@@ -19,6 +21,7 @@ def train() -> None:
 
 
 def run_phases(config: SttConfig) -> None:
+    started = time.monotonic()
     from coqui_stt_training import api
     from coqui_stt_training.data.audio import read_audio_file
     from coqui_stt_training.data.auto_split import apply_auto_split
@@ -34,8 +37,10 @@ def run_phases(config: SttConfig) -> None:
         check_report_flags(config)
     if config.export_dir and not config.train_files:
         plan_export(config)  # Training checks this itself.
+    seconds = {}
     if config.train_files:
-        api.train(config)
+        training = api.train(config).training_seconds
+        seconds = {"start-up": time.monotonic() - started - training, "training": training}
         if not find_cluster().is_chief:
             return
         # What follows is about the model just trained, wherever its source was. The audit is
@@ -45,10 +50,17 @@ def run_phases(config: SttConfig) -> None:
             audit_report="",
             skip_data_audit=config.skip_data_audit or config.on_bad_samples == "error",
         )
-    if config.test_files:
-        api.evaluate(config)
-    if config.export_dir:
-        api.export(config)
+    for name, is_wanted, phase in (
+        ("testing", config.test_files, api.evaluate),
+        ("export", config.export_dir, api.export),
+    ):
+        if is_wanted:
+            started = time.monotonic()
+            phase(config)
+            seconds[name] = time.monotonic() - started
+    if config.train_files:
+        spent = (f"{name} {timedelta(seconds=round(value))}" for name, value in seconds.items())
+        log.info(f"Time spent: {', '.join(spent)}.")
     if config.one_shot_infer:
         log.plain(api.transcribe_file(config, config.one_shot_infer))
 

@@ -13,7 +13,7 @@ from coqui_stt_training.data.formats.encoding import encode_lossless
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.inference.acoustic import AcousticModel
 from coqui_stt_training.inference.decoding import greedy_decoder
-from coqui_stt_training.trainer.trackers.base import Exhibit
+from coqui_stt_training.trainer.trackers.base import Preview
 
 _COUNT = 3
 _WIDTH, _PANEL_HEIGHT = 800, 160
@@ -22,9 +22,9 @@ _DARK_TO_BRIGHT = np.array(
 )
 
 
-def make_exhibits(acoustic: AcousticModel, samples: Sequence[Sample]) -> list[Exhibit]:
+def make_previews(acoustic: AcousticModel, samples: Sequence[Sample]) -> list[Preview]:
     """Of clips spread over `samples`, the same ones each time."""
-    spec, exhibits = acoustic.model.spec, []
+    spec, previews = acoustic.model.spec, []
     for index in sorted({len(samples) * (2 * n + 1) // (2 * _COUNT) for n in range(_COUNT)}):
         # Validation has already reported any clip that went bad.
         with suppress(DataError):
@@ -33,11 +33,11 @@ def make_exhibits(acoustic: AcousticModel, samples: Sequence[Sample]) -> list[Ex
             spectrogram = LogMel(spec.sample_rate, 25, 10)(audio)
             if len(features) and len(spectrogram):
                 posteriors = acoustic.probabilities(features)
-                (heard,) = greedy_decoder(spec.alphabet)([posteriors])
+                (hypothesis,) = greedy_decoder(spec.alphabet)([posteriors])
                 wav = encode_lossless(audio, spec.sample_rate)
                 picture = _picture(spectrogram, posteriors)
-                exhibits.append(Exhibit(samples[index].transcript, heard, wav, picture))
-    return exhibits
+                previews.append(Preview(samples[index].transcript, hypothesis, wav, picture))
+    return previews
 
 
 def _picture(spectrogram: Floats, posteriors: Floats) -> bytes:

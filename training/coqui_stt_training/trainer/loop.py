@@ -3,21 +3,32 @@
 import math
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from coqui_stt_training.base import log
-from coqui_stt_training.base.errors import AuditRefused, DataError, Stopped
+from coqui_stt_training.base.errors import (
+    AuditRefused,
+    CheckpointError,
+    Diverged,
+    Stopped,
+    SttError,
+)
+from coqui_stt_training.base.heartbeat import activity
+from coqui_stt_training.catalog.folder import Checkpoint
+from coqui_stt_training.checkpoints.loading import load_model
 from coqui_stt_training.config.settings import SttConfig
-from coqui_stt_training.data.batch import Batch
+from coqui_stt_training.data.batch import Batch, Example
 from coqui_stt_training.data.loader import Loader
 from coqui_stt_training.inference.acoustic import AcousticModel
+from coqui_stt_training.preflight.model_choice import ModelChoice
 from coqui_stt_training.scoring.report import RULE
 from coqui_stt_training.scoring.results import SetResult
-from coqui_stt_training.trainer.exhibits import make_exhibits
-from coqui_stt_training.trainer.phases import show_phase
+from coqui_stt_training.trainer.exhibits import make_previews
+from coqui_stt_training.trainer.phases import TRAINING, show_phase
 from coqui_stt_training.trainer.replicas import Replicas
-from coqui_stt_training.trainer.saver import Saver, Scores
+from coqui_stt_training.trainer.saver import DevScore, Saver
 from coqui_stt_training.trainer.schedule import Schedule
 from coqui_stt_training.trainer.state import RunState
 from coqui_stt_training.trainer.stopping import StopRequest
@@ -27,11 +38,7 @@ from coqui_stt_training.trainer.updating import Updater
 from coqui_stt_training.trainer.validation import Validator
 from coqui_stt_training.trainer.watchdog import Watchdog
 
-_SECONDS_BETWEEN_EXHIBITS = 120
-
-
-def scores_of(result: SetResult) -> Scores:
-    return {"loss": result.loss, "wer": result.wer, "cer": result.cer}
+_SECONDS_BETWEEN_PREVIEWS = 120
 
 
 @dataclass
@@ -49,23 +56,35 @@ class Loop:
     saver: Saver
     stop: StopRequest
     watchdog: Watchdog
-    clock_zero: float
-    """When the run would have started, had it never been stopped."""
     trackers: Trackers = field(default_factory=lambda: Trackers({}))
     last_dev: SetResult | None = None
-    _exhibited_at: float = -math.inf
+    _clock_zero: float | None = None
+    """When the run would have started, had it never been stopped."""
+    _previewed_at: float = -math.inf
+    _finite_clip: Example | None = None
+    """The shortest clip of the steps that were applied."""
+    _has_unchecked_weights: bool = False
+    _is_updating: bool = False
 
     def run(self) -> Path:
         """Returns the folder of the final model."""
         try:
             while not self._epoch():
                 self._save()
-        except (Stopped, DataError, BrokenPipeError):
-            # These are raised only between steps, so there is nothing half done to save.
-            log.info(f"Saved {self._save()}. Run the same command to go on from there.")
+        except (Diverged, CheckpointError):
+            raise
+        except (Stopped, Exception) as error:
+            # Only a failure inside an update leaves something half done. A log line is not one.
+            if not self._is_updating or isinstance(error, OSError | SttError):
+                saved = self._save()
+                with suppress(OSError):
+                    log.info(f"Saved {saved}. Run the same command to go on from there.")
+            if isinstance(error, OSError):
+                self.stop.check()  # A closed terminal fails a write, but SIGHUP is the cause.
             raise
         # In this order, a run counts as finished only once it has its final model.
-        final_model = self.saver.save_final()
+        with activity("saving the final model"):
+            final_model = self.saver.save_final()
         self.state.finished = True
         self._save()
         return final_model
@@ -90,7 +109,7 @@ class Loop:
         state, period = self.state, self.config.validate_every_steps
         steps = self.training_set.steps(plan, state, self.loader)
         bars = self.config.show_progressbar
-        with show_phase("Training", state.run_epoch, len(plan), bars) as update:
+        with show_phase(TRAINING, state.run_epoch, len(plan), bars) as update:
             while True:
                 update(state.position, state.loss_sum / max(1, state.loss_clips))
                 if period and state.run_step and state.run_step % period == 0:
@@ -106,8 +125,24 @@ class Loop:
         return self.state.stopped_early or self.schedule.progress(self.state, len(plan)) >= 1
 
     def _save(self) -> Path:
+        self._check_for_divergence()
         self.watchdog.waiting_for("a checkpoint to be written")
-        return self.saver.save_last()
+        with activity("saving a checkpoint"):
+            return self.saver.save_last()
+
+    def _check_for_divergence(self) -> None:
+        """The weights are to blame if a clip's loss or gradient was finite and no longer is."""
+        if not self._has_unchecked_weights or self._finite_clip is None:
+            return
+        for gradients in self.updater.stepper.gradients([[self._finite_clip]], 1.0, 1.0):
+            values = [gradients.norm(), *(loss for _, loss in gradients.losses)]
+            if not all(map(math.isfinite, values)):
+                raise Diverged(
+                    f"Training diverged by step {self.state.step}, and those weights were not "
+                    f"saved. Run the same command with a --learning_rate below "
+                    f"{self.state.learning_rate:g}."
+                )
+        self._has_unchecked_weights = False
 
     def _step(self, steps: Iterator[list[Batch]], plan: list[StepPlan]) -> None:
         state, seconds = self.state, self.training_set.dataset.seconds
@@ -117,46 +152,101 @@ class Loop:
         self.watchdog.waiting_for(f"step {state.step + 1} on {self.replicas.count} device(s)")
         gradients = self.updater.compute(batches, len(planned))
         own_losses = [pair for device in gradients for pair in device.losses]
+        if self._clock_zero is None:
+            # The first step also traces the model. That is start-up, and not the schedule's time.
+            self._clock_zero = time.monotonic() - state.seconds
         reports = self.replicas.gather(
-            [own_losses, self.stop.received, time.monotonic() - self.clock_zero]
+            [own_losses, self.stop.received, time.monotonic() - self._clock_zero]
         )
         losses, signals, clocks = zip(*reports, strict=True)
         rate = self.schedule.learning_rate(state, len(plan))
         every_loss = [pair for worker in losses for pair in worker]
-        values = self.updater.apply(gradients, every_loss, rate, float(seconds[planned].sum()))
+        if not all(math.isfinite(loss) for _, loss in every_loss):
+            self._check_for_divergence()
+        self._is_updating = True
+        try:
+            values = self.updater.apply(gradients, every_loss, rate, float(seconds[planned].sum()))
+        except SttError as error:
+            raise SttError(self._explain_rejected_steps()) from error
+        self._is_updating = False
         state.step += 1
         state.position += 1
         state.seconds = clocks[0]
         self.stop.agreed = next(filter(None, signals), None)
         if values:
+            clips = [self._finite_clip, *(clip for batch in batches for clip in batch)]
+            self._finite_clip = min(
+                filter(None, clips), key=lambda c: len(c.features), default=None
+            )
+            self._has_unchecked_weights = True
             self.trackers.scalars("train", state.step, values)
+        else:
+            self._check_for_divergence()
+
+    def _explain_rejected_steps(self) -> str:
+        count, self.state.rejected_steps = self.state.rejected_steps, 0
+        source = f" --load_train best --load_checkpoint_dir {self.config.save_checkpoint_dir}"
+        return (
+            f"{count} steps in a row were not finite. Check those files. If they are sound, start "
+            "again in a new folder, with a lower --learning_rate"
+            f"{f' and{source}' if self.saver.best else ''}."
+        )
 
     def _validate(self) -> None:
         state = self.state
         if state.validated_step == state.step:
             return
-        # Both passes come first: either may be abandoned, and then nothing must have changed.
-        results = {
-            role: validator.run(self.acoustic, state.run_epoch)
-            for role, validator in (("dev", self.dev), ("metrics", self.metrics))
-            if validator.datasets
-        }
-        for role, result in results.items():
-            values = {"step_loss": result.loss, "wer": result.wer, "cer": result.cer}
-            self.trackers.scalars(role, state.step, values)
-        if "dev" in results:
-            self.last_dev = results["dev"]
-            self._exhibit()
-            self.saver.offer_best(scores_of(self.last_dev))
-            self._react_to_stall(self.last_dev.loss)
+        self._check_for_divergence()
+        # All passes come first: any may be abandoned, and then nothing must have changed.
+        dev, metrics = (
+            validator.run(self.acoustic, state.run_epoch) if validator.datasets else None
+            for validator in (self.dev, self.metrics)
+        )
+        self.last_dev = dev
+        if dev and not self._make_comparable(dev):
+            log.warn(
+                f"Only {len(dev.samples):,} of {self.dev.clip_count:,} dev clips were scored, or "
+                "they changed meanwhile. This validation does not count for the best model, "
+                "early stopping or the learning rate."
+            )
+            dev = None
+        for role, result in (("dev", dev), ("metrics", metrics)):
+            if result:
+                values = {"step_loss": result.loss, "wer": result.wer, "cer": result.cer}
+                self.trackers.scalars(role, state.step, values)
+        if dev:
+            self._send_previews()
+            self.saver.offer_best(self._score(dev))
+            self._react_to_stall(dev.loss)
         state.validated_step = state.step
 
-    def _exhibit(self) -> None:
-        is_due = time.monotonic() - self._exhibited_at >= _SECONDS_BETWEEN_EXHIBITS
+    def _make_comparable(self, dev: SetResult) -> bool:
+        """Brings all that `dev` competes with onto its clips, if those are most of the set."""
+        state, clips = self.state, self.dev.fingerprint_of(dev)
+        is_representative = 2 * len(dev.samples) > self.dev.clip_count
+        if not is_representative or not self.saver.rescore_best(clips, self._evaluate):
+            return False
+        if state.dev_data != clips:
+            state.dev_data, state.stall_reference, state.stalls = clips, None, 0
+        return True
+
+    def _evaluate(self, checkpoint: Checkpoint) -> DevScore:
+        with activity(f"validating {checkpoint.prefix}"):
+            model = load_model(ModelChoice(self.acoustic.model.spec, checkpoint), self.config)
+            result = self.dev.run_quietly(AcousticModel(model))
+        log.info(f"The loss to beat is {result.loss:f}, that of {checkpoint.prefix}.")
+        return self._score(result)
+
+    def _score(self, dev: SetResult) -> DevScore:
+        values = {"loss": dev.loss, "wer": dev.wer, "cer": dev.cer}
+        return DevScore(values, self.dev.fingerprint_of(dev))
+
+    def _send_previews(self) -> None:
+        is_due = time.monotonic() - self._previewed_at >= _SECONDS_BETWEEN_PREVIEWS
         if is_due and self.config.trackers and self.replicas.cluster.is_chief:
-            exhibits = make_exhibits(self.acoustic, self.dev.datasets[0].samples)
-            self.trackers.exhibits(self.state.step, exhibits)
-            self._exhibited_at = time.monotonic()
+            previews = make_previews(self.acoustic, self.dev.datasets[0].samples)
+            self.trackers.previews(self.state.step, previews)
+            self._previewed_at = time.monotonic()
 
     def _react_to_stall(self, loss: float) -> None:
         state, config = self.state, self.config

@@ -2,29 +2,35 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.progress import Progress
 
-# The line before and the line after.
-_LINES = {
-    "Training": ("Training epoch {}...", "Finished training epoch {}"),
-    "Validation": ("Validating epoch {} on {}...", "Finished validating epoch {} on {}"),
-    "Metrics": ("Metrics for epoch {} on {}...", "Metrics for epoch {} on {}"),
-}
+
+class Phase(NamedTuple):
+    title: str
+    line_before: str
+    line_after: str
+
+
+TRAINING = Phase("Training", "Training epoch {}...", "Finished training epoch {}")
+VALIDATION = Phase(
+    "Validation", "Validating epoch {} on {}...", "Finished validating epoch {} on {}"
+)
+METRICS = Phase("Metrics", "Metrics for epoch {} on {}...", "Metrics for epoch {} on {}")
 
 
 @contextmanager
 def show_phase(
-    phase: str, epoch: int, steps: int, bars: bool, source: str = ""
+    phase: Phase, epoch: int, steps: int, bars: bool, source: str = ""
 ) -> Iterator[Callable[[int, float], None]]:
     """Yields a function that takes the steps done and the mean loss so far."""
-    before, after = (line.format(epoch, source) for line in _LINES[phase])
     suffix = f" | Dataset: {source}" if source else ""
     mean_loss = float("nan")
     if not bars:
-        log.info(before)
-    with Progress(f"Epoch {epoch} | {phase:>10}", steps, show=bars) as progress:
+        log.info(phase.line_before.format(epoch, source))
+    with Progress(f"Epoch {epoch} | {phase.title:>10}", steps, show=bars) as progress:
 
         def update(done: int, loss: float) -> None:
             nonlocal mean_loss
@@ -33,4 +39,4 @@ def show_phase(
 
         yield update
     if not bars:
-        log.info(f"{after} - loss: {mean_loss:f}")
+        log.info(f"{phase.line_after.format(epoch, source)} - loss: {mean_loss:f}")

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,9 +20,14 @@ from coqui_stt_training.trainer.optimizer import Optimizer
 from coqui_stt_training.trainer.replicas import Replicas
 from coqui_stt_training.trainer.state import RunState
 
-Scores = dict[str, float]
-
 FINAL_FOLDER = "final"
+
+
+class DevScore(NamedTuple):
+    values: dict[str, float]
+    """The loss, WER and CER."""
+    clips: str
+    """The fingerprint of the clips that they are of. Empty if that is not known."""
 
 
 class Saver:
@@ -43,20 +48,37 @@ class Saver:
         self._config = config
         self._spec = optimizer.model.spec
         self._store = CheckpointStore(config.save_checkpoint_dir, self._spec)
-        self._kept: dict[str, Scores] = {}
+        self._kept: dict[str, DevScore] = {}  # The best comes first.
         self._saved_at = time.monotonic()
         self._has_described = False
 
-    def adopt_best(self, rescore: Callable[[Checkpoint], Scores | None]) -> None:
-        """Take over the lineage's best checkpoints, scoring anew those judged on other data."""
-        for name in BEST.names(self._store.folder):
+    @property
+    def best(self) -> str | None:
+        return next(iter(self._kept), None)
+
+    def adopt_best(self) -> None:
+        """Take over the best checkpoints of this lineage and model."""
+        shapes = self._spec.weight_shapes()
+        for name in reversed(BEST.names(self._store.folder)):
             with suppress(CheckpointError):
-                checkpoint = open_checkpoint(self._store.folder / name, BEST)
+                checkpoint = self._open(name)
                 record = checkpoint.training
-                if record.get("lineage", "") == self._state.lineage:
-                    is_current = record.get("dev_data") == self._state.dev_data
-                    if scores := record.get("score") if is_current else rescore(checkpoint):
-                        self._kept[name] = scores
+                fits = all(checkpoint.bundle.shapes.get(n) == shapes[n] for n in shapes)
+                if fits and record.get("lineage", "") == self._state.lineage:
+                    self._kept[name] = DevScore(
+                        record.get("score", {}), record.get("scored_on", "")
+                    )
+
+    def rescore_best(self, clips: str, evaluate: Callable[[Checkpoint], DevScore]) -> bool:
+        """Score anew those judged on other clips. Returns whether all are now of `clips`."""
+        scores = {
+            name: score if score.clips == clips else evaluate(self._open(name))
+            for name, score in self._kept.items()
+        }
+        if any(score.clips != clips for score in scores.values()):
+            return False
+        self._kept = self._ranked(scores)
+        return True
 
     def is_due(self) -> bool:
         return 0 < self._config.checkpoint_secs <= time.monotonic() - self._saved_at
@@ -69,29 +91,30 @@ class Saver:
         self._saved_at = time.monotonic()
         return self._store.folder / f"{LAST.stem}-{self._state.step}"
 
-    def offer_best(self, scores: Scores) -> None:
+    def offer_best(self, score: DevScore) -> None:
+        """Call `rescore_best` first."""
         name = self._name()
-        if not math.isfinite(scores["loss"]):
+        if not math.isfinite(score.values["loss"]):
             return
-        if name in self._kept and self._rank(self._kept[name]) <= self._rank(scores):
+        if name in self._kept and self._rank(self._kept[name]) <= self._rank(score):
             return
-        if self._keep(self._kept | {name: scores}) and self._best_name() == name:
-            shown = f"loss {scores['loss']:f}"
+        if self._keep(self._kept | {name: score}) and self.best == name:
+            shown = f"loss {score.values['loss']:f}"
             if (metric := self._config.best_metric) != "loss":
-                shown += f" and {metric.upper()} {scores[metric]:f}"
+                shown += f" and {metric.upper()} {score.values[metric]:f}"
             log.info(
                 f"Saved new best validating model with {shown} to: {self._store.folder / name}"
             )
 
     def return_to_best(self) -> None:
         """Reload the best weights, and save them again with today's step and learning rate."""
-        if best := self._best_name():
+        if best := self.best:
             # Not before the chief has written it, and the chief waits until all have read it.
             self._replicas.gather(None)
             for optimizer in self._optimizers:
                 optimizer.restore(self._open(best).bundle, with_weights=True)
             self._replicas.gather(None)
-            others = {name: scores for name, scores in self._kept.items() if name != best}
+            others = {name: score for name, score in self._kept.items() if name != best}
             self._keep(others | {self._name(): self._kept[best]})
 
     def save_final(self) -> Path:
@@ -100,19 +123,19 @@ class Saver:
         if not self._writes:
             return folder
         weights, step = dict(self._optimizer.published.weights), self._state.step
-        if best := self._best_name():
+        if best := self.best:
             checkpoint = self._open(best)
             weights, step = {n: checkpoint.bundle.read(n) for n in weights}, checkpoint.step
         save_model(folder, self._spec, self._config, weights, step)
         return folder
 
-    def _keep(self, candidates: dict[str, Scores]) -> bool:
+    def _keep(self, candidates: dict[str, DevScore]) -> bool:
         """Save the present weights if they rank among the best."""
-        ranked = sorted(candidates, key=lambda name: self._rank(candidates[name]))
-        kept, name = ranked[: self._config.keep_best], self._name()
+        kept, name = list(self._ranked(candidates))[: self._config.keep_best], self._name()
         if name not in kept:
             return False
-        record = self._state.as_record() | {"score": candidates[name]}
+        score = candidates[name]
+        record = self._state.as_record() | {"score": score.values, "scored_on": score.clips}
         if self._writes:
             earlier = BEST.names(self._store.folder)
             self._store.save(BEST, name, self._tensors(), record, kept[::-1], earlier)
@@ -126,11 +149,12 @@ class Saver:
             write_companions(self._store.folder, self._spec, self._config)
             self._has_described = True
 
-    def _rank(self, scores: Scores) -> tuple[float, float]:
-        return scores[self._config.best_metric], scores["loss"]
+    def _rank(self, score: DevScore) -> tuple[float, float]:
+        return score.values[self._config.best_metric], score.values["loss"]
 
-    def _best_name(self) -> str | None:
-        return min(self._kept, key=lambda name: self._rank(self._kept[name]), default=None)
+    def _ranked(self, scores: dict[str, DevScore]) -> dict[str, DevScore]:
+        finite = [name for name in scores if math.isfinite(scores[name].values["loss"])]
+        return {name: scores[name] for name in sorted(finite, key=lambda n: self._rank(scores[n]))}
 
     def _open(self, name: str) -> Checkpoint:
         return open_checkpoint(self._store.folder / name, BEST)

@@ -1,6 +1,5 @@
 """Sets a run up, owns its threads and files, and closes them on every way out."""
 
-import math
 import time
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from coqui_stt_training.base import log
 from coqui_stt_training.base.cluster import Cluster
 from coqui_stt_training.base.command import handling_signals
 from coqui_stt_training.base.errors import SttError
-from coqui_stt_training.catalog.folder import Checkpoint
+from coqui_stt_training.base.heartbeat import activity
 from coqui_stt_training.checkpoints.loading import load_model
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.data.batching import consecutive_batches, in_coqui_order, padding_share
@@ -22,13 +21,14 @@ from coqui_stt_training.inference.acoustic import AcousticModel
 from coqui_stt_training.preflight.model_choice import ModelChoice
 from coqui_stt_training.preflight.run import Prepared
 from coqui_stt_training.scoring.results import SetResult
-from coqui_stt_training.trainer.loop import Loop, scores_of
+from coqui_stt_training.trainer.loop import Loop
 from coqui_stt_training.trainer.optimizer import Optimizer
+from coqui_stt_training.trainer.phases import METRICS, VALIDATION
 from coqui_stt_training.trainer.precision import mixed_precision
 from coqui_stt_training.trainer.probe import Probe, Workload, check_room_for_weights
 from coqui_stt_training.trainer.provenance import record_start
 from coqui_stt_training.trainer.replicas import Replicas
-from coqui_stt_training.trainer.saver import Saver, Scores
+from coqui_stt_training.trainer.saver import Saver
 from coqui_stt_training.trainer.schedule import Schedule
 from coqui_stt_training.trainer.state import initial_state
 from coqui_stt_training.trainer.stepper import Stepper
@@ -46,21 +46,22 @@ class TrainingResult:
     """The global step, which counts earlier runs too."""
     final_model: Path
     last_dev: SetResult | None
+    training_seconds: float = 0.0
+    """With validation and saving, and without the start-up."""
 
 
-def run_training(
-    config: SttConfig, prepared: Prepared, cluster: Cluster, started: float
-) -> TrainingResult:
-    """`started` is the `time.monotonic()` from which --max_time counts."""
+def run_training(config: SttConfig, prepared: Prepared, cluster: Cluster) -> TrainingResult:
     with ExitStack() as stack:
-        replicas = Replicas(cluster, config.worker_timeout_secs)
-        loop = _assemble(config, prepared, replicas, started, stack)
+        with activity("building the model"):
+            replicas = Replicas(cluster, config.worker_timeout_secs)
+            loop = _assemble(config, prepared, replicas, stack)
         if config.auto_batch_size or not config.skip_batch_test:
             loop.watchdog.waiting_for("the memory probe")
-            _probe(loop, prepared)
+            with activity("tracing the model and probing the memory"):
+                _probe(loop, prepared)
         _find_place(loop)
         if loop.dev.datasets:
-            loop.saver.adopt_best(lambda checkpoint: _rescore(loop, checkpoint))
+            loop.saver.adopt_best()
         if cluster.is_chief:
             _start_records(loop, stack)
         stack.enter_context(handling_signals(loop.stop.handle))
@@ -68,14 +69,13 @@ def run_training(
         began = time.monotonic()
         final_model = loop.run()
         replicas.gather(None)
-    log.info(f"FINISHED optimization in {timedelta(seconds=time.monotonic() - began)}")
+    seconds = time.monotonic() - began
+    log.info(f"FINISHED optimization in {timedelta(seconds=seconds)}")
     loop.stop.check()
-    return TrainingResult(loop.state.step, final_model, loop.last_dev)
+    return TrainingResult(loop.state.step, final_model, loop.last_dev, seconds)
 
 
-def _assemble(
-    config: SttConfig, prepared: Prepared, replicas: Replicas, started: float, stack: ExitStack
-) -> Loop:
+def _assemble(config: SttConfig, prepared: Prepared, replicas: Replicas, stack: ExitStack) -> Loop:
     choice = prepared.choice
     if not config.skip_batch_test:
         check_room_for_weights(choice.spec, config)
@@ -103,12 +103,13 @@ def _assemble(
         updater=Updater(state, stepper, replicas),
         schedule=Schedule(config),
         acoustic=AcousticModel(optimizers[0].published),
-        dev=Validator("Validation", prepared.dev, config, loader, replicas, between_batches),
-        metrics=Validator("Metrics", prepared.metrics, config, loader, replicas, between_batches),
+        dev=Validator(
+            VALIDATION, prepared.dev, config, loader, replicas, between_batches, config.limit_dev
+        ),
+        metrics=Validator(METRICS, prepared.metrics, config, loader, replicas, between_batches),
         saver=Saver(optimizers, state, config, replicas),
         stop=stop,
         watchdog=watchdog,
-        clock_zero=started - state.seconds,
     )
 
 
@@ -173,7 +174,7 @@ def _probe(loop: Loop, prepared: Prepared) -> None:
 
 
 def _find_place(loop: Loop) -> None:
-    """Squares the saved position and patience with today's data and flags."""
+    """Squares the saved position with today's data and flags."""
     state, training_set = loop.state, loop.training_set
     place = [state.step, training_set.order(), loop.dev.fingerprint, len(loop.replicas.devices)]
     lineages, places = zip(*loop.replicas.gather([state.lineage, place]), strict=True)
@@ -187,21 +188,9 @@ def _find_place(loop: Loop) -> None:
         log.warn(f"The data or its batching changed, so epoch {state.run_epoch} starts over.")
         state.start_epoch()
     state.order = training_set.order()
-    if state.dev_data != loop.dev.fingerprint:
-        state.dev_data, state.stall_reference, state.stalls = loop.dev.fingerprint, None, 0
     if state.run_step:
         log.info(f"Resuming epoch {state.run_epoch} after {state.position} of its steps.")
     if training_set.config.batch_seconds:
         batches = training_set.batches_of_one_replica(state)
         padding = padding_share(training_set.dataset.seconds, batches)
         log.info(f"An epoch has {len(batches):,} batches, with {padding:.1%} padding.")
-
-
-def _rescore(loop: Loop, checkpoint: Checkpoint) -> Scores | None:
-    spec = loop.acoustic.model.spec
-    if any(checkpoint.bundle.shapes.get(n) != shape for n, shape in spec.weight_shapes().items()):
-        return None
-    model = load_model(ModelChoice(spec, checkpoint), loop.config)
-    scores = scores_of(loop.dev.run_quietly(AcousticModel(model)))
-    log.info(f"The loss to beat is {scores['loss']:f}, that of {checkpoint.prefix}.")
-    return scores if math.isfinite(scores["loss"]) else None

@@ -49,6 +49,7 @@ class RunState:
 
     validated_step: int = -1
     dev_data: str = ""
+    """The fingerprint of the clips that `stall_reference` is a loss of."""
     stall_reference: float | None = None
     stalls: int = 0
     stopped_early: bool = False

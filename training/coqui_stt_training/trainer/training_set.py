@@ -166,11 +166,13 @@ class TrainingSet:
         except TooFewFrames:
             plain = at_speed(1.0, 0.0)
 
-        def view(twin: Example | None) -> Example:
+        def view(second_view: Example | None) -> Example:
             shares = config.time_mask_share, config.band_mask_share
             features = band_warped(plain.features, config.band_warp, generator)
             features = masked(features, spec.feature_win_step, *shares, generator)
-            return Example(sample, features, plain.labels, int(generator.integers(2**31)), twin)
+            return Example(
+                sample, features, plain.labels, int(generator.integers(2**31)), second_view
+            )
 
         return view(view(None) if config.consistency_weight else None)
 

@@ -11,7 +11,7 @@ from coqui_stt_training.inference.acoustic import AcousticModel
 from coqui_stt_training.inference.decoding import greedy_decoder
 from coqui_stt_training.inference.scored import decode_and_score, set_result
 from coqui_stt_training.scoring.results import SampleResult, SetResult
-from coqui_stt_training.trainer.phases import show_phase
+from coqui_stt_training.trainer.phases import Phase, show_phase
 from coqui_stt_training.trainer.replicas import Replicas
 
 
@@ -20,16 +20,17 @@ class Validator:
 
     def __init__(
         self,
-        phase: str,
+        phase: Phase,
         datasets: Sequence[Dataset],
         config: SttConfig,
         loader: Loader,
         replicas: Replicas,
         between_batches: Callable[[], None],
+        limit: int = 0,
     ) -> None:
-        limit = config.limit_dev if phase == "Validation" else 0
         self.datasets = [in_coqui_order([data], config.reverse_dev, limit) for data in datasets]
         self.fingerprint = fingerprint(self.datasets)
+        self.clip_count = sum(map(len, self.datasets))
         self._phase = phase
         self._config = config
         self._loader = loader
@@ -45,15 +46,28 @@ class Validator:
             with show_phase(self._phase, epoch, steps, bars, dataset.name) as update:
                 result = self._score(acoustic, dataset, update)
             log.info(
-                f"{self._phase} after epoch {epoch} on {dataset.name} - "
+                f"{self._phase.title} after epoch {epoch} on {dataset.name} - "
                 f"WER: {result.wer:f}, CER: {result.cer:f}, mean loss {result.loss:f}"
             )
             pooled += result.samples
-        return SetResult(self._phase, pooled)
+        return SetResult(self._phase.title, pooled)
 
     def run_quietly(self, acoustic: AcousticModel) -> SetResult:
         results = [self._score(acoustic, dataset, lambda *_: None) for dataset in self.datasets]
-        return SetResult(self._phase, [sample for result in results for sample in result.samples])
+        return SetResult(
+            self._phase.title, [sample for result in results for sample in result.samples]
+        )
+
+    def fingerprint_of(self, result: SetResult) -> str:
+        """Of the clips that a pass scored. Only scores with the same one can be compared."""
+        if len(result.samples) == self.clip_count:
+            return self.fingerprint
+        scored = {sample.wav_filename for sample in result.samples}
+        subsets = []
+        for data in self.datasets:
+            rows = [row for row, sample in enumerate(data.samples) if sample.id in scored]
+            subsets.append(Dataset(data.name, [data.samples[r] for r in rows], data.seconds[rows]))
+        return fingerprint(subsets)
 
     def _score(
         self, acoustic: AcousticModel, dataset: Dataset, update: Callable[[int, float], None]

@@ -7,7 +7,7 @@ from coqui_stt_training.base import log
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class Preview:
     """One dev clip, to be heard and seen."""
 
     reference: str
@@ -25,7 +25,7 @@ class Tracker:
         """`role` is train, dev or metrics."""
         raise NotImplementedError
 
-    def exhibits(self, step: int, exhibits: Sequence[Exhibit]) -> None:
+    def previews(self, step: int, previews: Sequence[Preview]) -> None:
         """A tracker of numbers alone leaves this as it is."""
 
     def close(self) -> None:
@@ -48,8 +48,8 @@ class Trackers(Tracker):
     def scalars(self, role: str, step: int, values: Mapping[str, float]) -> None:
         self._each(lambda tracker: tracker.scalars(role, step, values))
 
-    def exhibits(self, step: int, exhibits: Sequence[Exhibit]) -> None:
-        self._each(lambda tracker: tracker.exhibits(step, exhibits))
+    def previews(self, step: int, previews: Sequence[Preview]) -> None:
+        self._each(lambda tracker: tracker.previews(step, previews))
 
     def close(self) -> None:
         failures = []

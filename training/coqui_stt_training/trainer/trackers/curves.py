@@ -1,12 +1,27 @@
-"""Learning curves as SVG, on logarithmic scales."""
+"""learning_curve.svg in the save folder: the losses and error rates, on logarithmic scales."""
 
+import logging
 import math
+import time
+from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 
+from coqui_stt_training.base.files import atomic_writer
+from coqui_stt_training.trainer.trackers import history
+from coqui_stt_training.trainer.trackers.base import Tracker
+
+FILE_NAME = "learning_curve.svg"
+
+_SECONDS_BETWEEN_PICTURES = 60
 _MOST_POINTS = 400
-_WIDTH, _HEIGHT, _LEFT, _TOP, _RIGHT, _BOTTOM = 440, 300, 55, 35, 25, 45
-_COLOURS = ("#1f77b4", "#d95f02")
 _FLOOR = 1e-3
+_PANELS = {
+    "Loss": {"train": ("train", "step_loss"), "dev": ("dev", "step_loss")},
+    "Dev error rate": {"WER": ("dev", "wer"), "CER": ("dev", "cer")},
+}
+_PLOTTED = [key for panel in _PANELS.values() for key in panel.values()]
 
 
 class Curve:
@@ -29,53 +44,61 @@ class Curve:
         return [(steps / count, max(_FLOOR, values / count)) for steps, values, count in self._sums]
 
 
-def draw(panels: Mapping[str, Mapping[str, Curve]]) -> str:
-    """Titles and labels are ours, never a user's."""
-    parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH * len(panels)}" '
-        f'height="{_HEIGHT}" font-family="sans-serif" font-size="12">'
-        '<rect width="100%" height="100%" fill="white"/>'
-    ]
-    for place, (title, curves) in enumerate(panels.items()):
-        parts += [f'<g transform="translate({place * _WIDTH})">', *_panel(title, curves), "</g>"]
-    return "\n".join([*parts, "</svg>\n"])
+class LearningCurves(Tracker):
+    def __init__(self, folder: Path, lineage: str) -> None:
+        """Goes on from the lineage's rows in the history."""
+        self._path = folder / FILE_NAME
+        self._curves: dict[tuple[str, str], Curve] = defaultdict(Curve)
+        # Drawing at the first step leaves no import for the exit to wait for.
+        self._drawn_at = -math.inf
+        with suppress(OSError), (folder / history.FILE_NAME).open("rb") as file:
+            for row in map(history.parse_row, file):
+                if row and row.get("run") == lineage:
+                    self._add(row.get("role", ""), row["step"], row)
 
+    def scalars(self, role: str, step: int, values: Mapping[str, float]) -> None:
+        self._add(role, step, values)
+        if time.monotonic() - self._drawn_at >= _SECONDS_BETWEEN_PICTURES:
+            self._draw()
 
-def _panel(title: str, curves: Mapping[str, Curve]) -> list[str]:
-    steps, values = zip(
-        *(point for curve in curves.values() for point in curve.points()), strict=True
-    )
-    first, span = min(steps), max(1.0, max(steps) - min(steps))
-    low, high = math.log10(min(values) / 1.2), math.log10(max(values) * 1.2)
-    right, bottom = _WIDTH - _RIGHT, _HEIGHT - _BOTTOM
+    def close(self) -> None:
+        self._draw()
 
-    def x(step: float) -> float:
-        return round(float(_LEFT + (step - first) / span * (right - _LEFT)), 1)
+    def _add(self, role: str, step: int, values: Mapping[str, float | None]) -> None:
+        for name, value in values.items():
+            if (role, name) in _PLOTTED and value is not None and math.isfinite(value):
+                self._curves[role, name].add(step, value)
 
-    def y(value: float) -> float:
-        return round(bottom - (math.log10(value) - low) / (high - low) * (bottom - _TOP), 1)
+    def _draw(self) -> None:
+        panels = {t: keys for t, keys in _PANELS.items() if self._curves.keys() & keys.values()}
+        if not panels:
+            return
+        # It would otherwise remark on its font cache, and on a home that cannot be written.
+        logging.getLogger("matplotlib").setLevel(logging.ERROR)
+        from matplotlib import rc_context, ticker
+        from matplotlib.figure import Figure
 
-    def text(at_x: float, at_y: float, words: str, anchor: str, colour: str = "#333") -> str:
-        return f'<text x="{at_x}" y="{at_y}" text-anchor="{anchor}" fill="{colour}">{words}</text>'
-
-    parts = [
-        text(_LEFT, 20, title, "start"),
-        text((_LEFT + right) / 2, bottom + 36, "Step", "middle"),
-    ]
-    factors = (1,) if high - low > 4 else (1, 2, 5) if high - low > 0.8 else (1, 1.4, 2, 3, 4, 5, 7)
-    for power in range(math.floor(low), math.ceil(high)):
-        for tick in (f * 10.0**power for f in factors if low <= math.log10(f) + power <= high):
-            parts.append(f'<path d="M{_LEFT} {y(tick)}H{right}" stroke="#ddd"/>')
-            parts.append(text(_LEFT - 6, y(tick) + 4, f"{tick:g}", "end"))
-    unit = next(f * 10**p for p in range(20) for f in (1, 2, 5) if span <= 5 * f * 10**p)
-    for step in range(math.ceil(first / unit) * unit, int(first + span) + 1, unit):
-        parts.append(text(x(step), bottom + 18, f"{step:,}", "middle"))
-    for place, (label, curve) in enumerate(curves.items()):
-        # Repeating the first point gives a curve of one point a dot.
-        points = " ".join(f"{x(s)},{y(v)}" for s, v in curve.points()[:1] + curve.points())
-        style = f'fill="none" stroke="{_COLOURS[place]}" stroke-width="1.6" stroke-linecap="round"'
-        parts.append(f'<polyline points="{points}" {style}/>')
-        parts.append(
-            text(right - 45 * (len(curves) - 1 - place), 20, label, "end", _COLOURS[place])
-        )
-    return parts
+        # Fixed margins, plain numbers and text left as text make it several times quicker.
+        figure = Figure(figsize=(5 * len(panels), 3.5))
+        figure.subplots_adjust(left=0.14 / len(panels), right=0.97, bottom=0.14)
+        for place, (title, keys) in enumerate(panels.items(), 1):
+            axes = figure.add_subplot(1, len(panels), place, xlabel="Step", yscale="log")
+            axes.set_title(title, y=1)
+            for label, key in keys.items():
+                if key in self._curves:
+                    points = self._curves[key].points()
+                    marker = "o" if len(points) == 1 else ""
+                    axes.plot(*zip(*points, strict=True), marker=marker, label=label, gid=label)
+            low, high = axes.get_ylim()
+            axes.minorticks_off()
+            axes.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=True))
+            subs = (1,) if high > 1e3 * low else (1, 2, 5)
+            axes.yaxis.set_major_locator(
+                ticker.LogLocator(subs=subs) if high > 10 * low else ticker.MaxNLocator(5)
+            )
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.grid(color="0.9")
+            axes.legend(loc="upper right")
+        with rc_context({"svg.fonttype": "none"}), atomic_writer(self._path) as file:
+            figure.savefig(file, format="svg")
+        self._drawn_at = time.monotonic()

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.trainer.state import RunState
+from coqui_stt_training.trainer.trackers import curves, history
 from coqui_stt_training.trainer.trackers.base import Tracker, Trackers
-from coqui_stt_training.trainer.trackers.history import History
 from coqui_stt_training.trainer.trackers.relay import Relay
 from coqui_stt_training.trainer.trackers.tensorboard import TensorBoard
 
@@ -19,7 +19,8 @@ def open_trackers(config: SttConfig, state: RunState) -> Trackers:
     """The lineage is the run's id in each, so a resumed run continues its curves."""
     folder, flags = Path(config.save_checkpoint_dir), dataclasses.asdict(config)
     makers: dict[str, Callable[[], Tracker]] = {
-        "metrics.jsonl": partial(History, folder, state.lineage, state.step)
+        history.FILE_NAME: partial(history.History, folder, state.lineage, state.step),
+        curves.FILE_NAME: partial(curves.LearningCurves, folder, state.lineage),
     }
     for name in config.trackers:
         if name == "tensorboard":

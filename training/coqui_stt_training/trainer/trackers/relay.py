@@ -17,7 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from coqui_stt_training.trainer.trackers.base import Exhibit, Tracker
+from coqui_stt_training.trainer.trackers.base import Preview, Tracker
 
 SECONDS_TO_FINISH = 20.0
 
@@ -43,12 +43,12 @@ class Relay(Tracker):
         self._check()
         self._send(step=step, scalars={f"{role}/{name}": value for name, value in values.items()})
 
-    def exhibits(self, step: int, exhibits: Sequence[Exhibit]) -> None:
-        for number, exhibit in enumerate(exhibits):
+    def previews(self, step: int, previews: Sequence[Preview]) -> None:
+        for number, preview in enumerate(previews):
             stem = self._spool / f"{step:08d}-{number}"
-            stem.with_suffix(".wav").write_bytes(exhibit.wav)
-            stem.with_suffix(".png").write_bytes(exhibit.png)
-            self._send(step=step, number=number, stem=str(stem), caption=exhibit.caption)
+            stem.with_suffix(".wav").write_bytes(preview.wav)
+            stem.with_suffix(".png").write_bytes(preview.png)
+            self._send(step=step, number=number, stem=str(stem), caption=preview.caption)
 
     def close(self) -> None:
         try:

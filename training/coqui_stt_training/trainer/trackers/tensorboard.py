@@ -8,7 +8,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from coqui_stt_training.trainer.trackers.base import Exhibit, Tracker
+from coqui_stt_training.trainer.trackers.base import Preview, Tracker
 
 
 class TensorBoard(Tracker):
@@ -23,16 +23,16 @@ class TensorBoard(Tracker):
             event.summary.value.add(tag=tag, simple_value=value)
         self._write(role, event)
 
-    def exhibits(self, step: int, exhibits: Sequence[Exhibit]) -> None:
+    def previews(self, step: int, previews: Sequence[Preview]) -> None:
         event = tf.compat.v1.Event(wall_time=time.time(), step=step)
-        for number, exhibit in enumerate(exhibits):
-            audio = {"encoded_audio_string": exhibit.wav, "content_type": "audio/wav"}
+        for number, preview in enumerate(previews):
+            audio = {"encoded_audio_string": preview.wav, "content_type": "audio/wav"}
             event.summary.value.add(tag=f"audio/{number}", audio=audio)
             event.summary.value.add(
-                tag=f"picture/{number}", image={"encoded_image_string": exhibit.png}
+                tag=f"picture/{number}", image={"encoded_image_string": preview.png}
             )
             # Indented, so that Markdown leaves it as text.
-            text = tf.make_tensor_proto(textwrap.indent(exhibit.caption, "    "))
+            text = tf.make_tensor_proto(textwrap.indent(preview.caption, "    "))
             metadata = {"plugin_data": {"plugin_name": "text"}}
             event.summary.value.add(tag=f"transcript/{number}", tensor=text, metadata=metadata)
         self._write("dev", event)
