@@ -1,44 +1,54 @@
 """A quick way through flawless MP3 clips, which is most of the work of importing Common Voice.
 
-PyAV takes a Python step for each frame, and makes the whole import about 50% slower. libsndfile
-passes over damage within frames, so the audit and every other command do not use it for MP3.
+PyAV takes a Python step for each frame, and makes an import over 30% slower. libsndfile passes
+over damage within frames, so the audit and every other command do not use it for MP3.
 """
 
-from contextlib import ExitStack, suppress
+import io
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from coqui_stt_training.data.formats import mp3
-from coqui_stt_training.data.formats.file_range import byte_range
+from coqui_stt_training.data.formats.downmix import PHASE_SECONDS, downmix
 from coqui_stt_training.data.formats.joined import Part
-from coqui_stt_training.data.formats.recording import BLOCK_VALUES, TO_THE_END, BadAudio, Waveform
+from coqui_stt_training.data.formats.recording import BadAudio, Waveform
+
+_LARGEST_FILE_BYTES = 4 << 20
 
 
 def decode_flawless_mp3(path: Path) -> tuple[Waveform, int] | None:
     """The mono waveform and its rate, or None for any file that needs the careful reader."""
-    from coqui_stt_training.data.formats.sndfile import open_with_sndfile
+    import soundfile
 
-    if (part := _only_part(path)) is None:
+    if (found := _only_part(path)) is None:
         return None
-    with suppress(BadAudio, OSError), path.open("rb") as file, ExitStack() as stack:
-        clip = open_with_sndfile(byte_range(file, part.start, part.size), part.size, stack)
-        # It may guess the length from the first frame, and is only exact within a single read.
-        frames = (clip and clip.frames) or 0
-        if clip and part.decodes_to(frames) and 0 < frames * clip.channels <= BLOCK_VALUES:
-            waveform = np.concatenate(list(clip.blocks(0, TO_THE_END)))
-            return None if clip.has_opposite_phase else (waveform, clip.rate)
-    return None
+    try:
+        values, rate = soundfile.read(io.BytesIO(found[1]), dtype="float32")
+    except soundfile.SoundFileError:
+        return None
+    # Without an Info frame, libsndfile guesses the length from the first frame and stops there.
+    if not len(values) or not found[0].decodes_to(len(values)):
+        return None
+    if values.ndim == 1:
+        return values, rate
+    step = PHASE_SECONDS * rate
+    mono, opposed = zip(
+        *map(downmix, np.split(values, range(step, len(values), step))), strict=True
+    )
+    return None if any(opposed) else (np.concatenate(mono), rate)
 
 
 def is_flawless_mp3(path: Path) -> bool:
     return _only_part(path) is not None
 
 
-def _only_part(path: Path) -> Part | None:
+def _only_part(path: Path) -> tuple[Part, bytes] | None:
     with suppress(BadAudio, OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                parts = list(mp3.find_parts(file, mp3.skip_tags(file, 0), path.stat().st_size))
-            return parts[0] if len(parts) == 1 and parts[0].frames else None
+        if path.is_file() and path.stat().st_size <= _LARGEST_FILE_BYTES:
+            file = io.BytesIO(content := path.read_bytes())
+            parts = list(mp3.find_parts(file, mp3.skip_tags(file, 0), len(content)))
+            if len(parts) == 1 and (part := parts[0]).is_flawless:
+                return part, content[part.start : part.start + part.size]
     return None

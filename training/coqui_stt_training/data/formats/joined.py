@@ -29,6 +29,7 @@ class Part(NamedTuple):
     size: int
     frames: int = 0
     most_dropped: int = 0
+    is_flawless: bool = False
 
     def decodes_to(self, frames: int) -> bool:
         return 0 <= self.frames - frames <= self.most_dropped

@@ -82,9 +82,8 @@ def _unbroken_part(file: BinaryIO, start: int, size: int) -> Part:
         raise BadAudio(
             "truncated", f"the header promises {promised:,} MP3 frames, and {count:,} are there"
         )
-    return Part(
-        start, min(position, size) - start, count * first.samples, _MOST_DROPPED if info else 0
-    )
+    dropped, is_flawless = _MOST_DROPPED if info else 0, position <= size and count > promised
+    return Part(start, min(position, size) - start, count * first.samples, dropped, is_flawless)
 
 
 @lru_cache(maxsize=1024)
