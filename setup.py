@@ -8,7 +8,7 @@ from setuptools import Extension, find_packages, setup
 
 PACKAGE_ROOTS = ("training", "native_client/ctcdecode", "native_client/python")
 DECODER_SOURCES = Path("native_client/ctcdecode/src")
-KERNEL_SOURCES = Path("training/coqui_stt_training/models/kernels/src")
+KERNEL_SOURCES = Path("training/coqui_stt_training/nn/backends/packed/kernels/src")
 
 
 def files(folder: Path, *patterns: str) -> list[str]:
@@ -40,7 +40,7 @@ setup(
         # A plain shared library that finds TensorFlow's C API when loaded, so that one build
         # serves every TensorFlow release.
         Extension(
-            "coqui_stt_training.models.kernels._operations",
+            "coqui_stt_training.nn.backends.packed.kernels._operations",
             files(KERNEL_SOURCES, "*.cpp"),
             depends=files(KERNEL_SOURCES, "*.h", "*.inc"),
             extra_compile_args=[

@@ -31,30 +31,30 @@ def ours(clips, texts):
     choice = choose_model(config, "evaluate", list)
     config = with_recipe(api.begin(config), choice.spec)
     acoustic = api.load_acoustic_model(config, choice)
-    import tensorflow as tf
-
-    from coqui_stt_training.data.batch import Example, as_arrays
+    from coqui_stt_training.base.cluster import find_cluster
+    from coqui_stt_training.data.batch import Example, padded
     from coqui_stt_training.data.sample import Sample
-    from coqui_stt_training.trainer.gradients import Differentiator
+    from coqui_stt_training.trainer.loss import CtcLoss
     from coqui_stt_training.trainer.optimizer import Optimizer
+    from coqui_stt_training.trainer.replicas import Replicas
+    from coqui_stt_training.trainer.step import TrainingStep
 
-    model, cache = acoustic.model, {}
-    optimizer = Optimizer(model, config)
-    differentiate = Differentiator(model, optimizer.trained)
-    forward = tf.function(lambda x, n: model(x, n).values, model.batch_signature()[:2])
+    model, spec, cache = acoustic.model, choice.spec, {}
+    optimizers, replicas = [Optimizer(model, spec.trainable(), config)], Replicas(find_cluster(), 1)
+    training = TrainingStep(CtcLoss(), optimizers, replicas, spec.dropout_rates(config))
 
     def example(index):
         labels = model.spec.alphabet.encode(texts[index])
         return Example(Sample("", ""), model.front_end(clips[index]), labels)
 
     def infer(index):
-        return forward(*as_arrays([example(index)])[:2])[0].numpy()
+        return acoustic._run(*padded([example(index).features], np.float32))[1][0].numpy()
 
     def step(batch, is_first_epoch):
         if is_first_epoch:
             cache.update({index: example(index) for index in batch})
-        gradients = differentiate([cache[index] for index in batch])
-        optimizer.update(gradients, gradients.norm(), 1e-5)
+        gradients = training.gradients([[cache[index] for index in batch]])
+        training.update(gradients, gradients[0].norm(), 1e-5)
 
     return infer, step
 
@@ -107,10 +107,12 @@ def measure(contender, folder):
     if step:
         step(batches[0], True)
     for name in ("First epoch", "Later epoch") if step else ():
-        began = time.perf_counter()
+        marks = [time.perf_counter()]
         for batch in batches:
             step(batch, name == "First epoch")
-        times[name] = time.perf_counter() - began
+            marks.append(time.perf_counter())
+        times[name] = marks[-1] - marks[0]
+        times["Slowest step"] = max(times.get("Slowest step", 0), *np.diff(marks))
     np.savez(folder / f"{contender}.npz", logits=np.concatenate(logits), **times)
 
 

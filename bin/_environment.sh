@@ -14,11 +14,11 @@ use_environment() {
   fi
   # Python files are used in place, so only these call for installing again.
   stamp=$(cd "$root" && { pwd; cat VERSION constraints.txt pyproject.toml setup.py \
-    native_client/*/src/* training/*/models/kernels/src/*; } | cksum)
+    native_client/*/src/* training/*/nn/backends/packed/kernels/src/*; } | cksum)
   for extra in base ${1//,/ }; do
     [ "$(cat "$venv/installed-$extra" 2>/dev/null)" = "$stamp" ] || is_current=false
   done
-  if ! $is_current || ! compgen -G "$root/training/*/models/kernels/_operations*" >/dev/null; then
+  if ! $is_current || ! compgen -G "$root/training/*/nn/backends/packed/kernels/_operations*" >/dev/null; then
     echo "Installing into $venv. The first time, this takes a few minutes."
     "$venv/bin/pip" install --quiet --constraint "$root/constraints.txt" \
       --editable "$root${1:+[$1]}"

@@ -33,3 +33,18 @@ def flags(tmp_path):
     from tests.runs import small_corpus
 
     return small_corpus(tmp_path)
+
+
+def pytest_terminal_summary(terminalreporter):
+    from tests.support import FIXTURES, needs_shared
+
+    if not FIXTURES.is_dir():
+        skipped = terminalreporter.stats.get("skipped", [])
+        reason = needs_shared.kwargs["reason"]
+        tests = [report.nodeid for report in skipped if reason in str(report.longrepr)]
+        modules = {test.partition("::")[0] for test in tests}
+        terminalreporter.write_sep(
+            "!",
+            f"Compatibility with Coqui STT was not checked: without ../shared, {len(tests)} tests "
+            f"in {len(modules)} modules were skipped",
+        )

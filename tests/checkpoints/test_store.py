@@ -8,10 +8,10 @@ import pytest
 
 from coqui_stt_training.base.errors import CheckpointError
 from coqui_stt_training.catalog import record
-from coqui_stt_training.catalog.deepspeech_spec import DeepSpeechSpec
 from coqui_stt_training.catalog.folder import require_checkpoint
 from coqui_stt_training.catalog.pointers import LAST
 from coqui_stt_training.checkpoints.store import CheckpointStore
+from coqui_stt_training.models.deepspeech.config import DeepSpeechSpec
 from coqui_stt_training.text.alphabet import Alphabet
 
 SPEC = DeepSpeechSpec(Alphabet(("#", "é")), 8000, 32, 20, 4, True, 20.0)

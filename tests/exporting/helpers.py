@@ -8,9 +8,9 @@ import numpy as np
 import soundfile
 
 from coqui_stt_training import api
-from coqui_stt_training.catalog.conformer_spec import ConformerSpec
-from coqui_stt_training.catalog.deepspeech_spec import DeepSpeechSpec
 from coqui_stt_training.data.audio import read_audio_file
+from coqui_stt_training.models.conformer.config import ConformerSpec
+from coqui_stt_training.models.deepspeech.config import DeepSpeechSpec
 from coqui_stt_training.preflight.model_choice import choose_model
 from coqui_stt_training.runtime import start_tensorflow
 from coqui_stt_training.text.alphabet import Alphabet
@@ -21,7 +21,7 @@ LETTERS = Alphabet((" ", *"abcdé"))
 DEEPSPEECH = DeepSpeechSpec(LETTERS, 16000, 32, 20, 32, False, 5.0)
 NORMED_BYTES = DeepSpeechSpec(Alphabet.for_bytes(), 8000, 20, 10, 32, True, 20.0)
 CONFORMER = ConformerSpec(
-    LETTERS.with_pieces(["ab"]), 16000, 25, 10, "tiny", 32, 2, 2, 2, 7, 4, attention_reach=8
+    LETTERS.with_pieces(["ab"]), 16000, 25, 10, "tiny", 32, 2, 2, 2, 7, 4, max_distance=8
 )
 
 _PEER_PROGRAM = """
@@ -34,17 +34,21 @@ print(json.dumps([model.stt(clips[name]) for name in clips.files]))
 """
 
 
-def save_random_model(folder, spec):
+def random_weights(spec):
     """Every weight is random, since biases of 0 and gains of 1 would hide a wrong graph."""
-    config, generator = api.make_config(), np.random.default_rng(1)
+    generator, weights = np.random.default_rng(1), {}
+    for name, shape in spec.weight_shapes().items():
+        spread = 0.3 if len(shape) == 1 else np.prod(shape[:-1]) ** -0.5
+        weights[name] = generator.normal(name.endswith("gamma"), spread, shape).astype(np.float32)
+    return weights
+
+
+def save_random_model(folder, spec):
+    config = api.make_config()
     start_tensorflow(config)
     from coqui_stt_training.checkpoints.store import save_model
 
-    weights = {}
-    for name, shape in spec.weight_shapes().items():
-        spread = 0.3 if len(shape) == 1 else shape[0] ** -0.5
-        weights[name] = generator.normal(name.endswith("gamma"), spread, shape).astype(np.float32)
-    save_model(folder, spec, config, weights, 1)
+    save_model(folder, spec, config, random_weights(spec), 1)
     return folder
 
 
@@ -52,9 +56,13 @@ def export(**flags):
     return api.export(api.make_config(**flags))
 
 
-def checkpoint_outputs(clips, **flags):
+def acoustic_model(**flags):
     config = api.make_config(**flags)
-    acoustic = api.load_acoustic_model(config, choose_model(config, "evaluate", list))
+    return api.load_acoustic_model(config, choose_model(config, "evaluate", list))
+
+
+def checkpoint_outputs(clips, **flags):
+    acoustic = acoustic_model(**flags)
     return [acoustic.probabilities(acoustic.model.front_end(clip)) for clip in clips]
 
 

@@ -13,6 +13,7 @@ from coqui_stt_training import api, train
 from coqui_stt_training import export as export_command
 from coqui_stt_training.base.errors import FlagError, SttError
 from coqui_stt_training.exporting import card, plan
+from coqui_stt_training.nn.backends.graph import ops, tflite
 from coqui_stt_training.util.config import initialize_globals_from_args
 from tests import runs
 from tests.exporting.helpers import export
@@ -78,15 +79,30 @@ def test_remove_export_spares_the_users_files(models, tmp_path):
 
 
 def test_a_wrong_graph_changes_nothing(models, tmp_path, monkeypatch):
-    from coqui_stt_training.exporting.networks import conformer
-
     (tmp_path / "output_graph.tflite").write_text("earlier")
-    monkeypatch.setattr(conformer, "_swish", lambda values: values)
+    monkeypatch.setattr(ops, "_activated", lambda values, kind: values)
     for folder in (tmp_path, tmp_path / "new"):
         with pytest.raises(SttError, match="differs from the checkpoint"):
             export(**models["CONFORMER"], export_dir=folder, remove_export=True, export_zip=True)
     assert names(tmp_path) == {"output_graph.tflite"}
     assert (tmp_path / "output_graph.tflite").read_text() == "earlier"
+
+
+@pytest.mark.parametrize("name", ["CONFORMER", "DEEPSPEECH"])
+def test_an_8_bit_export_with_a_slight_fault_is_refused(models, name, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        real = ops._activated
+        patch.setattr(ops, "_activated", lambda values, kind: real(values, kind) * 1.1)
+        with pytest.raises(SttError, match="differs from the checkpoint"):
+            export(**models[name], export_dir=tmp_path)
+    real = tflite.Writer.constant
+
+    def with_wrong_scales(writer, values, scales=None):
+        return real(writer, values, None if scales is None else scales * 1.03)
+
+    monkeypatch.setattr(tflite.Writer, "constant", with_wrong_scales)
+    with pytest.raises(SttError, match="more than rounding"):
+        export(**models[name], export_dir=tmp_path)
 
 
 @given(
@@ -107,7 +123,9 @@ def test_the_rounding_of_a_deep_model_gets_a_warning(
 ):
     from coqui_stt_training.exporting import checking
 
-    monkeypatch.setattr(checking, "_difference", lambda got, wanted: 0.31)
+    # An 8-bit export is first run in float, on two clips.
+    differences = iter([0.0, 0.0] * quantize + [0.31, 0.31])
+    monkeypatch.setattr(checking, "_difference", lambda got, wanted: next(differences))
     with nullcontext() if passes else pytest.raises(SttError, match=r"by 31\.0%"):
         export(**models["DEEPSPEECH"], export_dir=tmp_path, export_quantize=quantize)
     assert ("W 8-bit weights may cost" in capsys.readouterr().out) == passes

@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from coqui_stt_training.models import kernels
-from coqui_stt_training.models.activations import Noise, clipped_dense, gelu, layer_norm, swish
-from coqui_stt_training.models.lstm import keras_lstm, native_lstm
-from coqui_stt_training.models.mixing import attention, gated_convolution, long_convolution
+from benchmarks.kernel_sweep import SCRATCH, kernels_reached
+from coqui_stt_training.nn.backends.packed import kernels
+from coqui_stt_training.nn.backends.packed.clips import Clips
+from coqui_stt_training.nn.backends.packed.convolution import convolve
+from coqui_stt_training.nn.backends.packed.fused import FusedOps
+from coqui_stt_training.nn.backends.packed.reference import ReferenceOps
+from coqui_stt_training.nn.ops import Frames
+from tests.pretrained.tiny import BASE
 
 UNEVEN = [5, 0, 61, 1, 61, 3, 4, 2]
 
@@ -24,6 +28,8 @@ def random(*shapes):
 
 
 def with_gradients(function, inputs):
+    assert kernels.available()
+
     @tf.function(autograph=False)
     def run(*tensors):
         output = function(*tensors)
@@ -33,13 +39,30 @@ def with_gradients(function, inputs):
     return [tensor.numpy() for tensor in run(*inputs)]
 
 
-def assert_agree(function, reference, inputs):
-    results = with_gradients(function, inputs)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(kernels, "usable", lambda: False)
-        expected = with_gradients(reference or function, inputs)
+def assert_close(function, reference, inputs):
+    results, expected = (with_gradients(one, inputs) for one in (function, reference))
     for result, wanted in zip(results, expected, strict=True):
         np.testing.assert_allclose(result, wanted, atol=1e-4 * abs(wanted).max())
+
+
+def on(back_end, network, lengths, names, rate=None):
+    """The network as a function of its input and its weights."""
+
+    def run(x, *weights):
+        ops = back_end(dict(zip(names, weights, strict=True)), rate and {"": rate})
+        clips = Clips(tf.constant(lengths), tf.range(len(lengths)) + 7)
+        return network(ops, Frames(x, x.shape[1], clips)).values
+
+    return run
+
+
+def assert_agree(network, lengths, x, weights, rate=None):
+    both = (on(back_end, network, lengths, weights, rate) for back_end in (FusedOps, ReferenceOps))
+    assert_close(*both, [x, *weights.values()])
+
+
+def lstm(ops, x):
+    return ops.lstm(x, "l")
 
 
 def textbook_lstm(inputs, lengths, kernel, bias):
@@ -57,8 +80,8 @@ def textbook_lstm(inputs, lengths, kernel, bias):
 @pytest.mark.usefixtures("_each_vector_width")
 def test_the_lstm_matches_autodiff_on_an_uneven_batch():
     lengths = [5, 0, 7, 1, 3]
-    assert_agree(
-        lambda x, *weights: native_lstm(x, tf.constant(lengths), *weights),
+    assert_close(
+        on(FusedOps, lstm, lengths, ["l/kernel", "l/bias"]),
         lambda x, *weights: textbook_lstm(x, lengths, *weights),
         random((16, 37), (74, 148), (148,)),
     )
@@ -66,64 +89,65 @@ def test_the_lstm_matches_autodiff_on_an_uneven_batch():
 
 @pytest.mark.parametrize(("units", "lengths"), [(1, UNEVEN), (300, [3, 9, 0, 4, 6] * 13)])
 def test_the_lstm_matches_the_one_for_gpus(units, lengths):
-    inputs, kernel, bias = random((sum(lengths), units), (2 * units, 4 * units), (4 * units,))
-    through_keras = keras_lstm(units)
-    assert_agree(
-        lambda x, *weights: native_lstm(x, tf.constant(lengths), *weights),
-        lambda x, *weights: through_keras(x, tf.constant(lengths), *weights),
-        [inputs, kernel / np.float32(units**0.5), bias],
-    )
-
-
-def no_noise():
-    return Noise(None, tf.constant([1]))
+    x, kernel, bias = random((sum(lengths), units), (2 * units, 4 * units), (4 * units,))
+    assert_agree(lstm, lengths, x, {"l/kernel": kernel / np.float32(units**0.5), "l/bias": bias})
 
 
 @pytest.mark.usefixtures("_each_vector_width")
 @pytest.mark.parametrize("rows", [1, 601])
-def test_dense_layers_with_sparse_products(rows):
-    def two_layers(x, first, second, bias):
-        hidden = clipped_dense(x, first, bias + 2**-7 - 2**-11, 1.5, no_noise(), 0)
-        return clipped_dense(hidden, second, bias, 1.5, no_noise(), 0)
+def test_dense_layers_with_sparse_products_and_dropout(rows):
+    def two_layers(ops, x):
+        x = ops.linear(x, "a", 203, "relu", ceiling=1.5)
+        return ops.linear(x, "b", 203, "relu", ceiling=1.5, dropout=True)
 
     # In 64ths, so that sums are exact and none lands on the other side of a kink by rounding.
-    *inputs, bias = (np.round(x * 8) / 8 for x in random((rows, 9), (9, 203), (203, 203), (203,)))
-    assert_agree(two_layers, None, [*inputs, bias + np.float32(2**-11)])
+    x, a, b, bias = (np.round(v * 8) / 8 for v in random((rows, 9), (9, 203), (203, 203), (203,)))
+    weights = {"a/weights": a, "b/weights": b, "a/bias": bias + 2**-7, "b/bias": bias + 2**-11}
+    assert_agree(two_layers, [rows], x, weights, 0.3)
 
 
 @pytest.mark.usefixtures("_each_vector_width")
-@pytest.mark.parametrize("activation", [swish, gelu])
-def test_layer_norm_and_an_activation(activation):
-    def both(x, gamma, beta, bias):
-        return activation(layer_norm(x, 8 * gamma, beta, 1e-5), bias, no_noise(), 0)
+@pytest.mark.parametrize("activation", ["swish", "gelu"])
+def test_layer_norm_and_an_activation_with_dropout(activation):
+    def both(ops, x):
+        return ops.linear(ops.layer_norm(x, "n"), "a", 21, activation, dropout=True)
 
-    assert_agree(both, None, random((4000, 37), (37,), (37,), (37,)))
+    x, *weights = random((4000, 37), (37,), (37,), (37, 21), (21,))
+    names = "n/gamma", "n/beta", "a/weights", "a/bias"
+    assert_agree(both, [1000, 3000], x, dict(zip(names, weights, strict=True)), 0.3)
 
 
-def test_a_long_convolutions_gradient():
-    inputs = random((3, 50, 5), (32, 5, 7))
-    assert_agree(long_convolution, lambda x, kernel: tf.nn.conv1d(x, kernel, 1, "VALID"), inputs)
+@pytest.mark.parametrize(("frames", "stride"), [(50, 1), (51, 1), (32, 1), (50, 3), (47, 3)])
+def test_a_long_convolution_and_its_gradient(frames, stride):
+    count = (frames - 32) // stride + 1
+    assert_close(
+        lambda x, kernel: convolve(x, kernel, stride)[:, :count],
+        lambda x, kernel: tf.nn.conv1d(x, kernel, stride, "VALID"),
+        random((3, frames, 5), (32, 5, 7)),
+    )
 
 
 @pytest.mark.usefixtures("_each_vector_width")
 def test_attention():
-    inputs = random((sum(UNEVEN), 3 * 2 * 19), (2, 21))
-    assert_agree(lambda x, table: attention(x, tf.constant(UNEVEN), table), None, inputs)
+    x, table = random((sum(UNEVEN), 3 * 2 * 19), (2, 21))
+    assert_agree(lambda ops, x: ops.attention(x, 2, "table", 10), UNEVEN, x, {"table": table})
 
 
 @pytest.mark.usefixtures("_each_vector_width")
 def test_gated_convolution():
-    inputs = random((sum(UNEVEN), 2 * 21), (9, 21))
-    assert_agree(lambda x, taps: gated_convolution(x, tf.constant(UNEVEN), taps), None, inputs)
+    x, kernel = random((sum(UNEVEN), 2 * 21), (9, 21))
+    assert_agree(lambda ops, x: ops.gated_convolution(x, "k", 9), UNEVEN, x, {"k": kernel})
 
 
-def test_dropout_is_fair_and_follows_the_clip():
+@pytest.mark.parametrize("back_end", [FusedOps, ReferenceOps])
+def test_dropout_is_fair_and_follows_the_clip(back_end):
     @tf.function(autograph=False)
     def masks(seeds, lengths):
-        noise, ones = Noise(seeds, lengths), tf.ones([tf.reduce_sum(lengths), 100])
-        first = noise.drop(ones, 0.25)
-        return first, noise.drop(ones, 0.25), tf.gradients(first, ones)[0]
+        ops, ones = back_end({}, {"": 0.25}), tf.ones([tf.reduce_sum(lengths), 100])
+        first, second = (ops.dropout(Frames(ones, 100, Clips(lengths, seeds))) for _ in range(2))
+        return first.values, second.values, tf.gradients(first.values, ones)[0]
 
+    assert kernels.available()
     first, second, gradient = (
         m.numpy() for m in masks(tf.constant([7, 8]), tf.constant([900, 900]))
     )
@@ -135,22 +159,16 @@ def test_dropout_is_fair_and_follows_the_clip():
     np.testing.assert_array_equal(masks(tf.constant([8]), tf.constant([900]))[0], first[900:])
 
 
-@pytest.mark.parametrize("name", ["clipped", "swish"])
-def test_fused_dropout_equals_dropout_after_the_activation(name):
-    def layer(fused, x, weights, bias):
-        noise, other = (Noise(tf.constant([3]), tf.constant([40])) for _ in range(2))
-        inner, outer = (0.3, 0) if fused else (0, 0.3)
-        if name == "swish":
-            return other.drop(swish(x @ weights, bias, noise, inner), outer)
-        return other.drop(clipped_dense(x, weights, bias, 0.6, noise, inner), outer)
-
-    inputs = random((40, 9), (9, 21), (21,))
-    results = (with_gradients(lambda *x, f=f: layer(f, *x), inputs) for f in (True, False))
-    for fused, apart in zip(*results, strict=True):
-        np.testing.assert_allclose(fused, apart, atol=1e-4)
-
-
 def test_wrong_shapes_raise():
-    inputs, kernel, bias = random((6, 4), (8, 16), (16,))
     with pytest.raises(tf.errors.InvalidArgumentError, match="disagree"):
-        tf.function(native_lstm, autograph=False)(inputs, tf.constant([5, 2]), kernel, bias)
+        with_gradients(
+            on(FusedOps, lstm, [5, 2], ["l/kernel", "l/bias"]), random((6, 4), (8, 16), (16,))
+        )
+
+
+def test_no_model_reaches_a_reference_kernel_of_onednn():
+    models = [*SCRATCH, {"pretrained_model": str(BASE)}]
+    kernels_used = {kernel for _, kernel in kernels_reached(models, [3, 70])}
+    if not kernels_used:
+        pytest.skip("this build of TensorFlow has no oneDNN")
+    assert not [kernel for kernel in kernels_used if kernel.startswith("ref")]

@@ -7,45 +7,59 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from coqui_stt_training.catalog.record import SPEC_CLASSES
 from coqui_stt_training.config.settings import make_config
 from coqui_stt_training.data.batch import Example
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.inference.acoustic import AcousticModel
-from coqui_stt_training.models import kernels
-from coqui_stt_training.models.ctc import ctc_loss, disagreement
-from coqui_stt_training.models.registry import build_model
+from coqui_stt_training.models.model import Model
+from coqui_stt_training.models.registry import FAMILIES, family
+from coqui_stt_training.nn.backends.packed import kernels
+from coqui_stt_training.nn.ctc import consistency_loss, ctc_loss
 from coqui_stt_training.text.alphabet import Alphabet
-from coqui_stt_training.trainer.gradients import Differentiator
+from tests.exporting.helpers import CONFORMER, DEEPSPEECH, NORMED_BYTES, random_weights
+from tests.models.toy import ToySpec
+from tests.pretrained import tiny
+from tests.trainer.steps import training_step
 
-MODELS = [
-    {"n_hidden": 24},
-    {"n_hidden": 24, "layer_norm": True},
-    {"model_type": "conformer", "model_size": "tiny"},
-]
+SPECS = {
+    "deepspeech": DEEPSPEECH,
+    "deepspeech with layer norm": NORMED_BYTES,
+    "conformer": CONFORMER,
+    "wav2vec2": tiny.spec(tiny.BASE),
+    "wav2vec2 with layer norm first": tiny.spec(tiny.LARGE),
+    "toy": ToySpec(DEEPSPEECH.alphabet, 16000, 25, 10),
+}
+
+
+@pytest.fixture(params=SPECS)
+def model(request):
+    spec = SPECS[request.param]
+    return Model.build(spec, 0, random_weights(spec).get)
+
+
+@pytest.fixture
+def batch(model):
+    generator = np.random.default_rng(0)
+    clips = [generator.standard_normal((n, model.spec.front_end.width), "f") for n in (31, 14, 50)]
+    clips[0][5:9] = 0
+    return [Example(Sample("", ""), clip, [0, 1, 2], seed) for seed, clip in enumerate(clips)]
 
 
 def spec_for(config):
-    spec_class = SPEC_CLASSES[config.model_type]
+    spec_class = family(config.model_type)
     return spec_class(Alphabet((" ", "a", "b")), **spec_class.settings_from(config))
 
 
-def model_and_batch(flags):
-    config, generator = make_config(**flags), np.random.default_rng(0)
-    spec = spec_for(config)
-    clips = [generator.standard_normal((n, spec.front_end.width), "f") for n in (31, 14, 50)]
-    batch = [Example(Sample("", ""), clip, [0, 1, 2], seed) for seed, clip in enumerate(clips)]
-    return build_model(spec, config), batch
+def test_the_contract_covers_every_family():
+    assert {spec.model_type for spec in SPECS.values()} >= FAMILIES.keys()
 
 
-@pytest.mark.parametrize("flags", MODELS)
-def test_a_clips_result_is_the_same_in_any_batch_and_without_the_kernels(flags, monkeypatch):
-    model, batch = model_and_batch(flags)
+def test_a_clips_result_is_the_same_in_any_batch_and_without_the_kernels(model, batch, monkeypatch):
     acoustic = AcousticModel(model)
     together, alone = acoustic(batch), [acoustic([example])[0] for example in batch]
     assert acoustic._run.experimental_get_tracing_count() == 1
     monkeypatch.setattr(kernels, "usable", lambda: False)
-    plain = AcousticModel(model_and_batch(flags)[0])(batch)
+    plain = AcousticModel(model)(batch)
     for example, output, *others in zip(batch, together, alone, plain, strict=True):
         assert len(output.probabilities) == model.spec.frames_from_features(len(example.features))
         for other in others:
@@ -53,15 +67,37 @@ def test_a_clips_result_is_the_same_in_any_batch_and_without_the_kernels(flags, 
             assert output.loss == pytest.approx(other.loss, rel=1e-5)
 
 
-@pytest.mark.parametrize("flags", MODELS)
-def test_gradients_of_parts_add_up_even_with_dropout(flags):
-    model, batch = model_and_batch(flags | {"dropout_rate": 0.2})
-    differentiate = Differentiator(model, list(model.weights.values()))
-    whole, parts = differentiate(batch), differentiate(batch[:1]) + differentiate(batch[1:])
-    assert differentiate._function.experimental_get_tracing_count() == 1
-    assert whole.norm() > 0
-    for first, second in zip(whole.tensors, parts.tensors, strict=True):
-        np.testing.assert_allclose(first, second, atol=1e-5 * whole.norm())
+def test_gradients_under_dropout_are_the_same_in_parts_and_without_the_kernels(
+    model, batch, monkeypatch
+):
+    results = []
+    for has_kernels in (True, False):
+        monkeypatch.setattr(kernels, "usable", lambda on=has_kernels: on and kernels.available())
+        with training_step(model, dropout_rate=0.2, dropout_rate4=0.1) as step:
+            results += step.gradients([batch]) + step.gradients([batch[:1], batch[1:]])
+            assert step._functions[0].experimental_get_tracing_count() == 1
+    whole, *others = results
+    assert whole.losses[0][1] != pytest.approx(AcousticModel(model)(batch)[0].loss, rel=1e-3)
+    for other in others:
+        for first, second in zip(whole.tensors, other.tensors, strict=True):
+            np.testing.assert_allclose(first, second, atol=2e-5 * whole.norm())
+
+
+def test_the_shapes_back_end_counts_what_a_step_keeps():
+    n, width, inner = DEEPSPEECH.n_hidden, CONFORMER.width, CONFORMER.expansion
+    assert DEEPSPEECH.activation_bytes(1, DEEPSPEECH.weight_shapes()) == 4 * (10 * n + 7)
+    last_block = CONFORMER.weights_of(["block_1"])
+    assert CONFORMER.activation_bytes(4, last_block) >= 4 * width * (18 + 4 * inner)
+    assert CONFORMER.activation_bytes(4, last_block) < CONFORMER.activation_bytes(
+        4, ["input/out/bias"]
+    )
+
+
+def test_a_final_norm_belongs_to_the_layer_before_it():
+    after, first = (SPECS[name] for name in ("wav2vec2", "wav2vec2 with layer norm first"))
+    assert "input/outer_norm/gamma" in after.weights_of(["input"])
+    assert "input/outer_norm/gamma" in first.weights_of(["block_1"])
+    assert first.layers() == ["input", "block_0", "block_1", "output"]
 
 
 def test_conformer_sizes():
@@ -86,11 +122,11 @@ def test_ctc_matches_a_sum_over_all_paths():
     assert float(loss[0]) == pytest.approx(-math.log(total), rel=1e-5)
 
 
-def test_disagreement_pulls_each_copy_to_the_other():
+def test_the_consistency_loss_pulls_each_copy_to_the_other():
     logits = tf.random.stateless_normal([2, 4, 3], [0, 0])
     with tf.GradientTape() as tape:
         tape.watch(logits)
-        value = disagreement(logits, [3, 3])
+        value = consistency_loss(logits, [3, 3])
     probabilities = tf.nn.softmax(logits).numpy()
     expected = (probabilities - probabilities[::-1]) * np.array([1, 1, 1, 0])[:, None]
     np.testing.assert_allclose(tape.gradient(value, logits), expected, atol=1e-6)

@@ -11,10 +11,9 @@ from coqui_stt_training import train as train_command
 from coqui_stt_training.base.errors import FlagError
 from coqui_stt_training.catalog.bundle import Bundle
 from coqui_stt_training.catalog.folder import require_checkpoint
-from coqui_stt_training.checkpoints.loading import load_model
-from coqui_stt_training.models.wav2vec2_encoder import WaveformEncoder
+from coqui_stt_training.models.wav2vec2.features import FeatureEncoder
 from coqui_stt_training.preflight.model_choice import choose_model
-from tests.pretrained.test_reading import choose, logits
+from tests.pretrained.test_reading import choose, load, logits
 from tests.pretrained.tiny import AUDIO, BASE, HEADLESS, LARGE
 from tests.runs import as_arguments, demo_rows, evaluate, tensors, train, without
 
@@ -28,14 +27,21 @@ def flags(flags):
 
 def test_it_learns_with_frozen_layers_and_encodes_each_clip_once(flags, monkeypatch):
     before, calls = evaluate(without(flags, "checkpoint_dir"))[0].loss, []
-    encode = WaveformEncoder._encode
-    monkeypatch.setattr(WaveformEncoder, "_encode", lambda *a: calls.append(1) or encode(*a))
+    encode = FeatureEncoder.__call__
+    monkeypatch.setattr(FeatureEncoder, "__call__", lambda *a: calls.append(1) or encode(*a))
     train(without(flags, "dev_files"), epochs=3, freeze_layers=2, skip_batch_test=False)
     assert len(calls) == 7
     assert evaluate(flags)[0].loss < 0.8 * before
     source, result = choose(BASE)[0].checkpoint.bundle, tensors(flags["checkpoint_dir"])
     changed = {n.split("/")[0] for n in source.shapes if (source.read(n) != result[n]).any()}
     assert changed == {"block_1", "output"}
+
+
+def test_the_final_norm_of_a_norm_first_model_is_not_frozen_with_the_input(flags):
+    train(without(flags, "dev_files"), pretrained_model=str(LARGE), epochs=1, freeze_layers=1)
+    source, result = choose(LARGE)[0].checkpoint.bundle, tensors(flags["checkpoint_dir"])
+    for name, is_trained in (("input/outer_norm/gamma", True), ("input/norm/gamma", False)):
+        assert (source.read(name) != result[name]).any() == is_trained
 
 
 def test_a_shallower_model_goes_on_with_or_without_the_flags(flags):
@@ -61,8 +67,8 @@ def test_a_fine_tuned_checkpoint_is_read_once_and_a_foreign_one_refused(flags, m
 @pytest.mark.parametrize("folder", [BASE, LARGE])
 def test_a_written_folder_gives_the_same_logits(folder, tmp_path):
     export_pretrained.main(["--pretrained_model", str(folder), "--output_dir", str(tmp_path / "m")])
-    expected = logits(load_model(*choose(folder)))
-    np.testing.assert_allclose(logits(load_model(*choose(tmp_path / "m"))), expected, atol=1e-4)
+    expected = logits(load(*choose(folder)))
+    np.testing.assert_allclose(logits(load(*choose(tmp_path / "m"))), expected, atol=1e-4)
     with pytest.raises(SystemExit, match="2"):
         export_pretrained.main(["--pretrained_model", str(folder), "--output_dir", str(folder)])
 
@@ -88,7 +94,7 @@ def test_transformers_loads_what_we_fine_tuned(flags, tmp_path):
     np.save(tmp_path / "audio.npy", AUDIO)
     command = [TRANSFORMERS, "-c", _LOAD, folder, tmp_path / "audio.npy"]
     theirs, text = json.loads(subprocess.check_output(command))
-    model = load_model(*choose(LARGE, checkpoint_dir=flags["checkpoint_dir"]))
+    model = load(*choose(LARGE, checkpoint_dir=flags["checkpoint_dir"]))
     np.testing.assert_allclose(np.array(theirs)[:, :-1], logits(model), atol=1e-4)
     assert set(text) <= set(model.spec.alphabet.labels)
 

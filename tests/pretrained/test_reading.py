@@ -16,12 +16,13 @@ from hypothesis import strategies as st
 
 from coqui_stt_training import api
 from coqui_stt_training.base.errors import CheckpointError, FlagError, SttError
-from coqui_stt_training.catalog.pretrained.torch_file import TorchFile
-from coqui_stt_training.catalog.pretrained.vocabulary import Vocabulary
 from coqui_stt_training.checkpoints.loading import load_model
 from coqui_stt_training.data.batch import Example
 from coqui_stt_training.data.sample import Sample
-from coqui_stt_training.models import kernels
+from coqui_stt_training.hub.torch_file import TorchFile
+from coqui_stt_training.hub.vocabulary import Vocabulary
+from coqui_stt_training.nn.backends.packed import kernels
+from coqui_stt_training.nn.backends.packed.clips import Clips
 from coqui_stt_training.preflight.model_choice import choose_model
 from coqui_stt_training.text.alphabet import Alphabet
 from tests.pretrained.tiny import AUDIO, BASE, HEADLESS, LARGE
@@ -35,9 +36,13 @@ def choose(folder, purpose="evaluate", texts=(), **flags):
     return choose_model(config, purpose, lambda: texts), config
 
 
+def load(choice, _config):
+    return load_model(choice)
+
+
 def logits(model, audio=AUDIO):
     features = model.front_end(audio)
-    run = tf.function(lambda x, n: model(x, n).values[0], autograph=False)
+    run = tf.function(lambda x, n: model(x, Clips(n)).final.values[0], autograph=False)
     return run(tf.constant(features[None]), tf.constant([len(features)])).numpy()
 
 
@@ -52,13 +57,13 @@ def copy_with(tmp_path, source, **changes):
 @pytest.mark.parametrize("folder", [BASE, LARGE])
 def test_logits_match_transformers(folder, use_kernels, monkeypatch):
     monkeypatch.setattr(kernels, "usable", lambda: use_kernels and kernels.available())
-    model = load_model(*choose(folder))
+    model = load(*choose(folder))
     assert "".join(model.spec.alphabet.labels) == " abcdefghijklmnopqrstuvwxyz'"
     np.testing.assert_allclose(logits(model), np.load(folder / "logits.npy")[:, COLUMNS], atol=1e-4)
 
 
 def test_a_pickled_model_without_a_head_matches_transformers():
-    model = load_model(*choose(HEADLESS, "train", ["ɛɔ a"]))
+    model = load(*choose(HEADLESS, "train", ["ɛɔ a"]))
     expected = np.load(HEADLESS / "hidden.npy") @ model.weights["output/weights"].numpy()
     np.testing.assert_allclose(logits(model), expected, atol=1e-4)
     with pytest.raises(CheckpointError, match="no CTC head"):
@@ -75,7 +80,7 @@ def test_batched_equals_unbatched(folder):
 
 
 def test_a_new_alphabet_keeps_the_shared_letters_in_either_case():
-    old, new = load_model(*choose(BASE)), load_model(*choose(BASE, "train", ["A bɛ"]))
+    old, new = load(*choose(BASE)), load(*choose(BASE, "train", ["A bɛ"]))
     assert new.spec.alphabet.labels == (" ", "A", "b", "ɛ")
     np.testing.assert_allclose(logits(new)[:, [0, 1, 2, 4]], logits(old)[:, [0, 1, 2, 28]], 1e-4)
 
@@ -92,6 +97,15 @@ def test_sharded_bfloat16_weights(tmp_path):
     ours, exact = (choose(one)[0].checkpoint.bundle for one in (folder, BASE))
     for name in exact.shapes:
         np.testing.assert_allclose(ours.read(name), exact.read(name), rtol=0.02)
+
+
+@pytest.mark.parametrize("release", [4, 5])
+def test_a_processor_saved_by_either_release_of_transformers(tmp_path, release):
+    folder = copy_with(tmp_path, BASE)
+    shutil.copytree(BASE.with_name(f"processor_{release}"), folder, dirs_exist_ok=True)
+    spec = choose(folder)[0].spec
+    assert (spec.sample_rate, spec.normalizes_audio) == (8000, False)
+    assert spec.alphabet == choose(BASE)[0].spec.alphabet
 
 
 def test_the_vocabulary_of_an_mms_language(tmp_path):

@@ -2,25 +2,29 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from coqui_stt_training.catalog.deepspeech_spec import DeepSpeechSpec
 from coqui_stt_training.config.settings import make_config
-from coqui_stt_training.models.registry import build_model
+from coqui_stt_training.data.batch import Example
+from coqui_stt_training.data.sample import Sample
+from coqui_stt_training.models.deepspeech.config import DeepSpeechSpec
+from coqui_stt_training.models.model import Model
 from coqui_stt_training.text.alphabet import Alphabet
-from coqui_stt_training.trainer.gradients import Gradients, Layout
+from coqui_stt_training.trainer.gradients import Gradients
 from coqui_stt_training.trainer.optimizer import Optimizer
 from coqui_stt_training.trainer.schedule import Schedule
 from coqui_stt_training.trainer.state import RunState
+from tests.trainer.steps import training_step
 
 
 def test_steps_match_numpy():
     config = make_config(weight_decay=0.5, grad_clip_norm=3, ema_decay=0.2, epsilon=1e-3)
     spec = DeepSpeechSpec(Alphabet(("a",)), 16000, 32, 20, 300, False, 20.0)
-    optimizer, generator = Optimizer(build_model(spec, config), config), np.random.default_rng(0)
-    weights = [weight.numpy().astype(float) for weight in optimizer.trained]
+    optimizer = Optimizer(Model.build(spec, 0), spec.weight_shapes(), config)
+    generator = np.random.default_rng(0)
+    weights = [weight.numpy().astype(float) for weight in optimizer.trainable.values()]
     averages, means, squares = [w.copy() for w in weights], [0] * 12, [0] * 12
     for step in (1, 2, 3):
         raw = [generator.standard_normal(weight.shape, "f") for weight in weights]
-        packed = Gradients(Layout(optimizer.trained).join(list(map(tf.constant, raw))), [])
+        packed = Gradients(optimizer.layout.join(list(map(tf.constant, raw))), [])
         optimizer.update(packed, packed.norm(), 0.01)
         scale = 3 / np.sqrt(sum(np.square(one, dtype=float).sum() for one in raw))
         for i, weight in enumerate(weights):
@@ -33,6 +37,27 @@ def test_steps_match_numpy():
     for model, expected in ((optimizer.model, weights), (optimizer.published, averages)):
         for variable, wanted in zip(model.weights.values(), expected, strict=True):
             np.testing.assert_allclose(variable, wanted, atol=1e-6)
+
+
+def test_any_weights_train_under_any_loss_and_only_those_have_an_ema():
+    spec = DeepSpeechSpec(Alphabet(("a",)), 16000, 32, 20, 400, False, 20.0)
+    model, name = Model.build(spec, 0), "layer_2/weights"
+    before = {name: weight.numpy() for name, weight in model.weights.items()}
+    batch = [Example(Sample("", ""), np.ones((5, 26), np.float32), [0])]
+
+    def energy(logits, *_labels):
+        losses = tf.reduce_sum(tf.square(logits.final.values), [1, 2])
+        return tf.reduce_sum(losses), losses
+
+    with training_step(model, energy, [name], ema_decay=0.9, dropout_rate=0) as step:
+        (first,) = gradients = step.gradients([batch])
+        step.update(gradients, first.norm(), 1e-5)
+        assert step.gradients([batch])[0].losses[0][1] < first.losses[0][1]
+        published = step._optimizers[0].published.weights
+    assert [n for n, weight in model.weights.items() if (weight.numpy() != before[n]).any()] == [
+        name
+    ]
+    assert [n for n, weight in model.weights.items() if published[n] is not weight] == [name]
 
 
 def rates(steps, **flags):

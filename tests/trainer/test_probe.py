@@ -7,7 +7,8 @@ import tensorflow as tf
 
 from coqui_stt_training.base import machine
 from coqui_stt_training.base.errors import SttError
-from coqui_stt_training.trainer import gradients, memory_gauge, probe
+from coqui_stt_training.trainer import memory_gauge, probe
+from coqui_stt_training.trainer.step import TrainingStep
 from tests.runs import train
 
 
@@ -26,14 +27,14 @@ def test_trials_never_take_more_than_there_is(monkeypatch):
 
 @pytest.fixture
 def _room_for_two_clips(monkeypatch):
-    real = gradients.Differentiator.__call__
+    real = TrainingStep.of_one_batch
 
     def limited(self, batch, *rest):
         if len(batch) > 2:
             raise tf.errors.ResourceExhaustedError(None, None, "")
         return real(self, batch, *rest)
 
-    monkeypatch.setattr(gradients.Differentiator, "__call__", limited)
+    monkeypatch.setattr(TrainingStep, "of_one_batch", limited)
 
 
 @pytest.mark.usefixtures("_room_for_two_clips")
@@ -56,6 +57,9 @@ def test_a_model_too_large_is_refused_before_it_is_built(flags, monkeypatch):
     monkeypatch.setattr(probe, "free_memory", lambda: 10**8)
     with pytest.raises(SttError, match=r"takes 0\.76 GB before any audio"):
         train(flags, n_hidden=2048, skip_batch_test=False)
+    # A frozen weight takes 4 bytes, and not 16.
+    with pytest.raises(SttError, match=r"takes 0\.19 GB before any audio"):
+        train(flags, n_hidden=2048, skip_batch_test=False, freeze_layers=5)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,9 @@ import pytest
 
 from coqui_stt_training import build_scorer
 from coqui_stt_training.catalog.folder import require_checkpoint
-from tests.runs import assert_same_tensors, evaluate, tensors, train, without
+from coqui_stt_training.nn.backends.packed import kernels
+from coqui_stt_training.trainer import precision
+from tests.runs import evaluate, tensors, train, without
 
 
 def test_the_recipe_fills_only_unset_flags_and_is_printed(flags, capsys):
@@ -33,9 +35,45 @@ def test_pieces_are_kept_in_the_checkpoint_and_work_with_a_scorer(flags, tmp_pat
     assert known.issuperset(words)
 
 
-def test_the_loss_scale_of_mixed_precision_cancels_out(flags, tmp_path, capsys):
-    train(flags, epochs=1)
-    train(flags, epochs=1, checkpoint_dir=str(tmp_path / "m"), automatic_mixed_precision=True)
+def test_mixed_precision_computes_in_16_bits_under_a_scale_that_cancels_out(
+    flags, tmp_path, monkeypatch
+):
+    # A large epsilon keeps Adam from magnifying rounding errors.
+    flags = without(flags, "dev_files") | {"epsilon": 1.0, "learning_rate": 0.01, "epochs": 1}
+    monkeypatch.setattr(kernels, "usable", lambda: False)
+    monkeypatch.setattr(precision, "has_fast_float16", lambda: True)
+    train(flags)
+
+    def mixed(first_scale):
+        monkeypatch.setattr(precision, "_FIRST_SCALE", first_scale)
+        folder = tmp_path / str(first_scale)
+        train(flags, checkpoint_dir=str(folder), automatic_mixed_precision=True)
+        return tensors(folder), require_checkpoint(folder, "last").training["loss_scale"]
+
+    exact, (rounded, scale) = tensors(flags["checkpoint_dir"]), mixed(8.0)
+    assert scale == 8
+    assert 1e-7 < abs(exact["layer_6/weights"] - rounded["layer_6/weights"]).max() < 1e-3
+    # This scale overflows 16 bits and not 32, so every step is skipped and halves it.
+    untrained, scale = mixed(2.0**30)
+    assert (scale, untrained["layer_6/bias"].any()) == (2.0**27, False)
+
+
+def test_mixed_precision_without_a_gpu_says_so(flags, capsys):
+    train(flags, epochs=1, automatic_mixed_precision=True)
     assert "needs a GPU" in capsys.readouterr().out
-    assert require_checkpoint(tmp_path / "m", "last").training["loss_scale"] == pytest.approx(4096)
-    assert_same_tensors(tensors(flags["checkpoint_dir"]), tensors(tmp_path / "m"), 1e-6)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_fine_tuning_starts_from_the_tested_weights_with_a_fresh_ema(flags, tmp_path, in_place):
+    flags = without(flags, "dev_files") | {"ema_decay": 0.99, "learning_rate": 0.01}
+    train(flags)
+    source, folder = tensors(flags["checkpoint_dir"]), flags.pop("checkpoint_dir")
+    assert abs(source["layer_6/bias"] - source["layer_6/bias/Unaveraged"]).max() > 1e-3
+    target = folder if in_place else str(tmp_path / "tuned")
+    folders = {"load_checkpoint_dir": folder, "save_checkpoint_dir": target}
+    train(flags | folders, max_steps=1, freeze_layers=2, learning_rate=1e-9)
+    tuned = tensors(target)
+    assert tuned["coqui_stt_training/averaged_steps"] == 1
+    assert "layer_1/bias/Unaveraged" not in tuned
+    np.testing.assert_array_equal(tuned["layer_1/bias"], source["layer_1/bias"])
+    np.testing.assert_allclose(tuned["layer_6/bias/Unaveraged"], source["layer_6/bias"], atol=1e-6)

@@ -17,7 +17,7 @@ from coqui_stt_training.catalog.folder import require_checkpoint
 from coqui_stt_training.catalog.pointers import BEST, LAST
 from coqui_stt_training.trainer.loop import Loop
 from coqui_stt_training.trainer.saver import DevScore, Saver
-from coqui_stt_training.trainer.updating import Updater
+from coqui_stt_training.trainer.step import TrainingStep
 from tests.runs import as_arguments, assert_same_tensors, evaluate, tensors, train, without
 
 DISK_FULL = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -128,11 +128,11 @@ def test_a_full_log_saves_the_run_which_then_ends_as_an_unbroken_one(
     assert_same_tensors(tensors(flags["checkpoint_dir"]), tensors(tmp_path / "unbroken"))
 
 
-@pytest.mark.parametrize(("method", "saved"), [("compute", ["train-2"]), ("apply", [])])
+@pytest.mark.parametrize(("method", "saved"), [("all_reduce", ["train-2"]), ("update", [])])
 def test_an_unforeseen_error_saves_unless_it_cut_an_update_short(flags, monkeypatch, method, saved):
-    real = getattr(Updater, method)
+    real, calls = getattr(TrainingStep, method), iter(range(99))
     monkeypatch.setattr(
-        Updater, method, lambda self, *rest: 1 / 0 if self.state.step == 2 else real(self, *rest)
+        TrainingStep, method, lambda *rest: 1 / 0 if next(calls) == 2 else real(*rest)
     )
     with pytest.raises(ZeroDivisionError):
         train(flags)
@@ -151,14 +151,14 @@ def test_a_start_on_a_full_disk_advises_freeing_space(flags, monkeypatch, capsys
 
 
 def test_a_slow_start_is_not_charged_to_the_schedule(flags, monkeypatch):
-    clock, compute, delay = time.monotonic, Updater.compute, []
+    clock, compute, delay = time.monotonic, TrainingStep.all_reduce, []
 
     def trace_for_ten_hours(self, *rest):
         delay[:] = [36000]
         return compute(self, *rest)
 
     monkeypatch.setattr(time, "monotonic", lambda: clock() + sum(delay))
-    monkeypatch.setattr(Updater, "compute", trace_for_ten_hours)
+    monkeypatch.setattr(TrainingStep, "all_reduce", trace_for_ten_hours)
     flags = without(flags, "epochs") | {"early_stop": True, "es_epochs": 1, "es_min_delta": 1e6}
     train(flags, max_time="100h", warmup_steps=10, learning_rate=0.001, stall_secs=0)
     rows = map(json.loads, Path(flags["checkpoint_dir"], "metrics.jsonl").read_text().splitlines())

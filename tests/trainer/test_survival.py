@@ -15,14 +15,14 @@ from benchmarks.kills import MODELS, Trials
 from coqui_stt_training.base.errors import FlagError, Stopped, SttError
 from coqui_stt_training.catalog.folder import require_checkpoint
 from coqui_stt_training.catalog.lock import locked
+from coqui_stt_training.trainer.divergence import DivergenceGuard
 from coqui_stt_training.trainer.stopping import StopRequest
-from coqui_stt_training.trainer.updating import Updater
 from coqui_stt_training.trainer.watchdog import Watchdog
 from tests.runs import as_arguments, assert_same_tensors, tensors, train
 
 
 def stop_in_step(number, flags, by=signal.SIGTERM, **changes):
-    apply = Updater.apply
+    apply = DivergenceGuard.accept
 
     def apply_and_signal(self, *arguments):
         if self.state.step + 1 == number:
@@ -30,7 +30,7 @@ def stop_in_step(number, flags, by=signal.SIGTERM, **changes):
         return apply(self, *arguments)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Updater, "apply", apply_and_signal)
+        patch.setattr(DivergenceGuard, "accept", apply_and_signal)
         with pytest.raises(Stopped):
             train(flags, **changes)
 

@@ -12,10 +12,11 @@ import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from coqui_stt_training.base.errors import SttError
-from coqui_stt_training.catalog.deepspeech_spec import LSTM
 from coqui_stt_training.catalog.folder import require_checkpoint
 from coqui_stt_training.catalog.pointers import BEST, LAST
+from coqui_stt_training.models.deepspeech.config import LSTM
 from coqui_stt_training.trainer import gradients
+from coqui_stt_training.trainer.step import TrainingStep
 from tests.runs import assert_same_tensors, evaluate, tensors, train, without
 
 
@@ -111,14 +112,14 @@ def test_splitting_a_batch_gives_the_same_weights(flags, tmp_path, change):
 
 
 def test_a_batch_that_runs_out_of_memory_is_run_in_parts(flags, tmp_path, monkeypatch, capsys):
-    expected, real = train(flags).last_dev.loss, gradients.Differentiator.__call__
+    expected, real = train(flags).last_dev.loss, TrainingStep.of_one_batch
 
     def small_device(self, batch, *rest):
         if len(batch) > 1:
             raise tf.errors.ResourceExhaustedError(None, None, "")
         return real(self, batch, *rest)
 
-    monkeypatch.setattr(gradients.Differentiator, "__call__", small_device)
+    monkeypatch.setattr(TrainingStep, "of_one_batch", small_device)
     assert train(flags, load_train="init").last_dev.loss == pytest.approx(expected, rel=1e-4)
     assert capsys.readouterr().out.count("ran out of memory") == 1
 

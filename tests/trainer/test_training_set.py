@@ -14,8 +14,8 @@ from coqui_stt_training.data.loader import Loader
 from coqui_stt_training.inference.examples import frames_needed
 from coqui_stt_training.preflight.run import prepare
 from coqui_stt_training.trainer.state import RunState
+from coqui_stt_training.trainer.step import TrainingStep
 from coqui_stt_training.trainer.training_set import TrainingSet
-from coqui_stt_training.trainer.updating import Updater
 from tests.runs import assert_same_tensors, evaluate, tensors, train, without
 from tests.support import FIXTURES, needs_shared, run_module, write_wav
 
@@ -136,7 +136,7 @@ def test_the_fixtures_train_with_every_kind_and_resume_exactly(flags, tmp_path, 
     ]
     assert train(flags).steps == 8
     assert np.isfinite(evaluate(flags)[0].loss)
-    again, compute = flags | {"checkpoint_dir": str(tmp_path / "again")}, Updater.compute
+    again, compute = flags | {"checkpoint_dir": str(tmp_path / "again")}, TrainingStep.all_reduce
     steps = iter(range(99))
 
     def stop_in_second_epoch(*arguments):
@@ -144,7 +144,7 @@ def test_the_fixtures_train_with_every_kind_and_resume_exactly(flags, tmp_path, 
             raise Stopped(2)
         return compute(*arguments)
 
-    monkeypatch.setattr(Updater, "compute", stop_in_second_epoch)
+    monkeypatch.setattr(TrainingStep, "all_reduce", stop_in_second_epoch)
     with pytest.raises(Stopped):
         train(again)
     train(again)

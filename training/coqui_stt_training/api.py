@@ -20,6 +20,7 @@ from coqui_stt_training.data.loader import Loader
 from coqui_stt_training.exporting.plan import check_model, mention_unused_flags, plan_export
 from coqui_stt_training.inference.decoding import beam_for_tests, make_decoder
 from coqui_stt_training.inference.reporting import check_report_flags
+from coqui_stt_training.inference.windows import transcribe_clip
 from coqui_stt_training.preflight.model_choice import ModelChoice, choose_model
 from coqui_stt_training.preflight.recipe import with_recipe
 from coqui_stt_training.preflight.run import prepare
@@ -96,7 +97,7 @@ def transcribe_file(config: SttConfig, path: str | Path, *, lexicon: bool = Fals
     beam = beam_for_tests(config) if lexicon else config.beam_width
     decoder = make_decoder(config, choice.spec.alphabet, beam, lexicon)
     acoustic = load_acoustic_model(config, choice)
-    return decoder([acoustic.probabilities(acoustic.model.front_end(audio))])[0]
+    return transcribe_clip(acoustic, decoder, audio, config.show_progressbar)
 
 
 def begin(config: SttConfig, needs: str = "") -> SttConfig:
@@ -118,4 +119,4 @@ def load_acoustic_model(config: SttConfig, choice: ModelChoice) -> "AcousticMode
     if choice.checkpoint:
         choice.checkpoint.announce()
     with activity("loading the model"):
-        return AcousticModel(load_model(choice, config))
+        return AcousticModel(load_model(choice))

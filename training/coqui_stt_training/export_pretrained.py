@@ -1,4 +1,4 @@
-"""Write a fine-tuned wav2vec 2.0 model as a Hugging Face folder, which transformers loads."""
+"""Write a fine-tuned model as a Hugging Face folder, which transformers loads."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,8 +20,7 @@ class FolderConfig(SttConfig):
 
 
 def _write(config: FolderConfig) -> None:
-    from coqui_stt_training.catalog.pretrained.writing import write_folder
-    from coqui_stt_training.catalog.wav2vec2_spec import Wav2Vec2Spec
+    from coqui_stt_training.hub.writing import write_folder
     from coqui_stt_training.preflight.model_choice import choose_model
 
     log.set_level(config.log_level)
@@ -29,7 +28,7 @@ def _write(config: FolderConfig) -> None:
     if not config.output_dir or (output.exists() and any(output.iterdir())):
         raise FlagError("Give --output_dir a new or empty folder.")
     choice = choose_model(config, "evaluate", list)
-    if not isinstance(choice.spec, Wav2Vec2Spec):
+    if not choice.spec.huggingface:
         raise FlagError(
             f"{config.load_checkpoint_dir} holds a {choice.spec.model_type} model, which "
             "transformers cannot run. Use the export command."

@@ -2,15 +2,16 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <exception>
+#include <future>
 #include <numeric>
 #include <system_error>
-#include <thread>
 
 namespace ctc {
 namespace {
 
-constexpr size_t kFramesBetweenPolls = 256;
+constexpr size_t kFramesBetweenPolls = 16;
 
 }  // namespace
 
@@ -30,6 +31,7 @@ std::vector<std::vector<Result>> decode_batch(const std::shared_ptr<const Settin
   std::atomic<size_t> taken{0};
   std::atomic<bool> failed{false};
   std::exception_ptr failure;
+  std::vector<std::future<void>> helpers;
   const auto work = [&](bool is_caller) {
     try {
       BeamSearch search(settings);
@@ -45,21 +47,26 @@ std::vector<std::vector<Result>> decode_batch(const std::shared_ptr<const Settin
         }
         results[queue[turn]] = search.results(result_count);
       }
+      if (!is_caller) return;
+      for (const auto& helper : helpers) {
+        while (helper.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) poll();
+      }
     } catch (...) {
       if (!failed.exchange(true)) failure = std::current_exception();
     }
   };
 
   thread_count = std::min(thread_count, utterances.size());
-  std::vector<std::thread> helpers;
   helpers.reserve(thread_count);
   try {
-    while (helpers.size() + 1 < thread_count) helpers.emplace_back(work, false);
+    while (helpers.size() + 1 < thread_count) {
+      helpers.push_back(std::async(std::launch::async, work, false));
+    }
   } catch (const std::system_error&) {
     // The system has no more threads to give. Those that started share the work.
   }
   work(true);
-  for (std::thread& helper : helpers) helper.join();
+  for (const auto& helper : helpers) helper.wait();
   if (failure) std::rethrow_exception(failure);
   return results;
 }

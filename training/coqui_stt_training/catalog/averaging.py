@@ -6,8 +6,8 @@ import numpy as np
 
 from coqui_stt_training.base.errors import CheckpointError
 from coqui_stt_training.catalog.folder import Checkpoint, open_checkpoint
-from coqui_stt_training.catalog.spec import ModelSpec
 from coqui_stt_training.data.features import Floats
+from coqui_stt_training.models.spec import ModelSpec
 
 
 def checkpoints_to_average(chosen: Checkpoint, count: int) -> list[Checkpoint]:

@@ -9,9 +9,9 @@ from pathlib import Path
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.base.files import write_atomically
-from coqui_stt_training.catalog.spec import ModelSpec
 from coqui_stt_training.config.parsing import CONFIG_FORMAT_VERSION
 from coqui_stt_training.config.settings import SttConfig, parse_byte_count
+from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.text.alphabet import Alphabet
 
 

@@ -9,10 +9,10 @@ from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import CheckpointError
 from coqui_stt_training.catalog import legacy
 from coqui_stt_training.catalog.bundle import Bundle, Tensors
-from coqui_stt_training.catalog.deepspeech_spec import DeepSpeechSpec
 from coqui_stt_training.catalog.pointers import BEST, LAST, Series
 from coqui_stt_training.catalog.record import RECORD_TENSOR, decode_record
-from coqui_stt_training.catalog.spec import ModelSpec
+from coqui_stt_training.models.deepspeech.config import DeepSpeechSpec
+from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.text.alphabet import Alphabet
 
 SEARCH_ORDER = {"auto": (BEST, LAST), "best": (BEST,), "last": (LAST,)}

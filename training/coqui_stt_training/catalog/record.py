@@ -7,18 +7,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from coqui_stt_training.base.errors import CheckpointError, SttError
-from coqui_stt_training.catalog.conformer_spec import ConformerSpec
-from coqui_stt_training.catalog.deepspeech_spec import DeepSpeechSpec
-from coqui_stt_training.catalog.spec import ModelSpec
-from coqui_stt_training.catalog.wav2vec2_spec import Wav2Vec2Spec
+from coqui_stt_training.models.registry import FAMILIES, family
+from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.text.alphabet import Alphabet
 
 RECORD_TENSOR = "coqui_stt_training/record"
 FORMAT_VERSION = 1
-
-SPEC_CLASSES: dict[str, type[ModelSpec]] = {
-    spec.model_type: spec for spec in (DeepSpeechSpec, ConformerSpec, Wav2Vec2Spec)
-}
 
 
 class NewerFormat(SttError):
@@ -26,7 +20,8 @@ class NewerFormat(SttError):
 
 
 def encode_record(spec: ModelSpec, training: Mapping[str, Any]) -> bytes:
-    model = {"model_type": spec.model_type, **dataclasses.asdict(spec)}
+    settings = {spec.stored_names.get(n, n): value for n, value in dataclasses.asdict(spec).items()}
+    model = {"model_type": spec.model_type, **settings}
     record = {"format_version": FORMAT_VERSION, "model": model, "training": training}
     return json.dumps(record).encode()
 
@@ -37,10 +32,21 @@ def decode_record(content: bytes, where: str) -> tuple[ModelSpec, dict[str, Any]
         if record["format_version"] > FORMAT_VERSION:
             raise NewerFormat(f"{where} was written by a later release. Upgrade to open it.")
         model = dict(record["model"])
-        spec_class = SPEC_CLASSES[model.pop("model_type")]
+        if (model_type := model.pop("model_type")) not in FAMILIES:
+            raise NewerFormat(
+                f"{where} holds a {model_type!r:.60} model, which needs a newer release. "
+                "Upgrade to open it."
+            )
+        spec_class = family(model_type)
+        names = {stored: name for name, stored in spec_class.stored_names.items()}
+        model = {names.get(stored, stored): value for stored, value in model.items()}
         alphabet = model.pop("alphabet")
         alphabet["labels"] = tuple(alphabet["labels"])
         kinds = typing.get_type_hints(spec_class)
+        if unknown := sorted(model.keys() - kinds.keys()):
+            raise NewerFormat(
+                f"{where} sets {unknown[0]!r:.60}, which needs a newer release. Upgrade to open it."
+            )
         settings = {name: kinds[name](value) for name, value in model.items()}
         return spec_class(Alphabet(**alphabet), **settings), dict(record["training"])
     except (ValueError, LookupError, TypeError) as error:

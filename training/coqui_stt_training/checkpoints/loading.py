@@ -1,37 +1,33 @@
 """From a chosen checkpoint to a network with its weights."""
 
-from typing import Any
-
 from coqui_stt_training.base import log
 from coqui_stt_training.catalog.folder import Checkpoint
-from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.data.features import Floats
-from coqui_stt_training.models.base import Model
-from coqui_stt_training.models.registry import build_model
+from coqui_stt_training.models.model import Model
 from coqui_stt_training.preflight.model_choice import ModelChoice
 from coqui_stt_training.text.alphabet import Alphabet
 
 
-def load_model(choice: ModelChoice, config: SttConfig) -> Model[Any]:
-    checkpoint, fresh = choice.checkpoint, set(choice.spec.weights_of(list(choice.dropped_layers)))
+def load_model(choice: ModelChoice, seed: int = 0) -> Model:
+    checkpoint, fresh = choice.checkpoint, set(choice.spec.weights_of(choice.dropped_layers))
 
     def stored(name: str) -> Floats | None:
         return None if checkpoint is None or name in fresh else checkpoint.bundle.read(name)
 
-    model = build_model(choice.spec, config, stored)
+    model = Model.build(choice.spec, seed, stored)
     if checkpoint and len(choice.dropped_layers) == 1:
         _keep_shared_labels(model, checkpoint)
     return model
 
 
-def _keep_shared_labels(model: Model[Any], source: Checkpoint) -> None:
+def _keep_shared_labels(model: Model, source: Checkpoint) -> None:
     """A new alphabet's output layer starts from the old one wherever their labels agree."""
     old, new = source.alphabet, model.spec.alphabet
     if old is None or old == new:
         return
     columns = {label: column for column, label in enumerate(_label_bytes(old))}
     shared = {c: columns[label] for c, label in enumerate(_label_bytes(new)) if label in columns}
-    for name in model.spec.weights_of([model.spec.output_layer]):
+    for name in model.spec.weights_of(model.spec.layers()[-1:]):
         values, stored = model.weights[name].numpy(), source.bundle.read(name)
         values[..., list(shared)] = stored[..., list(shared.values())]
         model.weights[name].assign(values)

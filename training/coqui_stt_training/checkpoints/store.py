@@ -14,8 +14,8 @@ from coqui_stt_training.base.files import sync
 from coqui_stt_training.catalog.companions import write_companions
 from coqui_stt_training.catalog.pointers import BEST, LAST, Series
 from coqui_stt_training.catalog.record import RECORD_TENSOR, encode_record
-from coqui_stt_training.catalog.spec import ModelSpec
 from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.models.spec import ModelSpec
 
 # The index comes last: a checkpoint exists once it has one.
 _PARTS = (".data-00000-of-00001", ".index")
@@ -55,7 +55,7 @@ class CheckpointStore:
             staging.mkdir(parents=True)
             _write(staging / name, {**tensors, RECORD_TENSOR: record})
             if Path(self.folder, f"{name}.index").exists():
-                # Two files cannot be replaced at once, so a twin stands in while they are.
+                # Two files cannot be replaced at once, so a copy stands in while they are.
                 self._place(staging / name, name + _STAND_IN)
                 series.point_at(self.folder, [n + _STAND_IN * (n == name) for n in listing])
             self._place(staging / name, name)

@@ -5,7 +5,7 @@ import operator
 import os
 import types
 import typing
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import MISSING, Field, field
 from pathlib import Path
@@ -39,7 +39,7 @@ def flag(
     most: float | None = None,
     above: float | None = None,
     below: float | None = None,
-    choices: Sequence[str] | None = None,
+    choices: Collection[str] | None = None,
     aliases: Sequence[str] = (),
     required: bool = False,
     positional: bool = False,

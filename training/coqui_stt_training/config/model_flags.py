@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from coqui_stt_training.base.errors import FlagError
 from coqui_stt_training.config.fields import flag
 from coqui_stt_training.config.flags import Flags
+from coqui_stt_training.models.registry import FAMILIES
 
 _SAME = "negative: the same as dropout_rate."
 
@@ -16,7 +17,7 @@ class ModelFlags(Flags):
     model_type: str = flag(
         "deepspeech",
         "The network. To train from scratch, use conformer; wav2vec2 needs pretrained_model.",
-        choices=("deepspeech", "conformer", "wav2vec2"),
+        choices=FAMILIES,
     )
     pretrained_model: str = flag(
         "", "A wav2vec 2.0 model to use or fine-tune: its Hugging Face name, or its folder."

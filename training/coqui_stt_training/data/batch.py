@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from coqui_stt_training.data.features import Floats
 from coqui_stt_training.data.sample import Sample
@@ -18,8 +18,8 @@ class Example:
     labels: Sequence[int]
     seed: int = 0
     """Decides this clip's dropout."""
-    twin: "Example | None" = None
-    """The same clip, masked differently."""
+    second_view: "Example | None" = None
+    """The same clip, masked differently, for CR-CTC."""
 
 
 Batch = Sequence[Example]
@@ -27,11 +27,14 @@ Batch = Sequence[Example]
 
 def as_arrays(batch: Batch) -> tuple[NDArray[Any], ...]:
     """Features, their lengths, labels and their lengths, padded with zeros."""
-    lengths = np.array([len(example.features) for example in batch], np.int32)
-    label_lengths = np.array([len(example.labels) for example in batch], np.int32)
-    features = np.zeros((len(batch), lengths.max(), batch[0].features.shape[1]), np.float32)
-    labels = np.zeros((len(batch), label_lengths.max()), np.int32)
-    for row, example in enumerate(batch):
-        features[row, : lengths[row]] = example.features
-        labels[row, : label_lengths[row]] = example.labels
-    return features, lengths, labels, label_lengths
+    labels = padded([example.labels for example in batch], np.int32)
+    return *padded([example.features for example in batch], np.float32), *labels
+
+
+def padded(clips: Sequence[Any], dtype: DTypeLike) -> tuple[NDArray[Any], NDArray[np.int32]]:
+    """With their lengths."""
+    lengths = np.array([len(clip) for clip in clips], np.int32)
+    values = np.zeros((len(clips), lengths.max(), *np.shape(clips[0])[1:]), dtype)
+    for row, clip in zip(values, clips, strict=True):
+        row[: len(clip)] = clip
+    return values, lengths

@@ -3,12 +3,50 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cache
+from typing import Protocol, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
+Rows = TypeVar("Rows")
+
+
+class Math(Protocol[Rows]):
+    """What a front end computes with: NumPy in the loader, and a graph's nodes in an export."""
+
+    def product(self, rows: Rows, matrix: Floats) -> Rows: ...
+
+    def sqrt(self, rows: Rows) -> Rows: ...
+
+    def log(self, rows: Rows, floor: float = 0.0, offset: float = 0.0) -> Rows:
+        """Of at least `floor`, or else of `rows` plus `offset`."""
+
+    def standardize(self, rows: Rows, epsilon: float) -> Rows:
+        """Each column to mean 0 and variance 1."""
+
+
+class _NumpyMath:
+    def product(self, rows: Floats, matrix: Floats) -> Floats:
+        # In pieces too small for BLAS to wake its threads, which then spin on the trainer's cores.
+        count = max(1, 200_000 // matrix.size)
+        result = np.empty((len(rows), matrix.shape[1]), np.float32)
+        for start in range(0, len(rows), count):
+            np.matmul(rows[start : start + count], matrix, out=result[start : start + count])
+        return result
+
+    def sqrt(self, rows: Floats) -> Floats:
+        return np.sqrt(rows)
+
+    def log(self, rows: Floats, floor: float = 0.0, offset: float = 0.0) -> Floats:
+        return np.log(np.maximum(rows, floor) if floor else rows + offset)
+
+    def standardize(self, rows: Floats, epsilon: float) -> Floats:
+        if len(rows):
+            rows = rows - rows.mean(axis=0)
+            rows /= np.sqrt(np.square(rows).mean(axis=0) + epsilon)
+        return rows
 
 
 @dataclass(frozen=True)
@@ -49,8 +87,11 @@ class Spectral(FrontEnd):
         return 1 << (self.window_samples - 1).bit_length()
 
     @abstractmethod
-    def from_power(self, power: Floats) -> Floats:
+    def define(self, power: Rows, math: Math[Rows]) -> Rows:
         """[frames, fft_size / 2 + 1] to [frames, width]."""
+
+    def from_power(self, power: Floats) -> Floats:
+        return self.define(power, _NumpyMath())
 
     def power_spectrogram(self, audio: Floats) -> Floats:
         if len(audio) < self.window_samples:
@@ -75,12 +116,10 @@ class Mfcc(Spectral):
     def width(self) -> int:
         return self.coefficients
 
-    def from_power(self, power: Floats) -> Floats:
+    def define(self, power: Rows, math: Math[Rows]) -> Rows:
         filters = mel_filters(self.sample_rate, self.fft_size, self.mel_bands)
-        bands = _product(np.sqrt(power), filters)
-        return _product(
-            np.log(np.maximum(bands, 1e-12)), dct_matrix(self.mel_bands, self.coefficients)
-        )
+        bands = math.log(math.product(math.sqrt(power), filters), floor=1e-12)
+        return math.product(bands, dct_matrix(self.mel_bands, self.coefficients))
 
 
 @dataclass(frozen=True)
@@ -93,23 +132,10 @@ class LogMel(Spectral):
     def width(self) -> int:
         return self.mel_bands
 
-    def from_power(self, power: Floats) -> Floats:
+    def define(self, power: Rows, math: Math[Rows]) -> Rows:
         filters = mel_filters(self.sample_rate, self.fft_size, self.mel_bands)
-        # The floor is about the energy of 16-bit rounding, so digital silence is no outlier.
-        bands: Floats = np.log(_product(power, filters) + 1e-8)
-        if len(bands):
-            bands -= bands.mean(axis=0)
-            bands /= np.sqrt(np.square(bands).mean(axis=0) + 1e-2)
-        return bands
-
-
-def _product(frames: Floats, matrix: Floats) -> Floats:
-    # In pieces too small for BLAS to wake its threads, which then spin on the trainer's cores.
-    rows = max(1, 200_000 // matrix.size)
-    result = np.empty((len(frames), matrix.shape[1]), np.float32)
-    for start in range(0, len(frames), rows):
-        np.matmul(frames[start : start + rows], matrix, out=result[start : start + rows])
-    return result
+        # The offset is about the energy of 16-bit rounding, so digital silence is no outlier.
+        return math.standardize(math.log(math.product(power, filters), offset=1e-8), 1e-2)
 
 
 @cache

@@ -13,8 +13,9 @@ from coqui_stt_training.exporting.source import Source
 # Two lengths, neither of which a graph was built for.
 _SECONDS = (0.73, 2.91)
 # As shares of the spread of the checkpoint's log probabilities. A wrong graph is near 1.
-# In 8 bits a sound wav2vec 2.0 base model reaches 0.3, and smaller networks 0.02.
-_FLOAT_TOLERANCE, _QUANTISED_TOLERANCE = 0.01, 0.5
+_FLOAT_TOLERANCE = 0.01
+# What sound rounding does depends on the model: 0.3 to wav2vec 2.0 base, 0.02 to smaller ones.
+_TOO_SENSITIVE_FOR_8_BITS = 0.5
 _WORTH_A_WARNING = 0.1
 _SMALLEST_PROBABILITY = 1e-20
 _SMALLEST_SPREAD = 0.01
@@ -31,6 +32,16 @@ class Written:
 
 
 def check(written: Written, source: Source) -> None:
+    worst = refuse_if_different(written, source)
+    log.info(f"Ran {written.name}: its outputs are within {worst:.2%} of the checkpoint's.")
+    if worst > _WORTH_A_WARNING:
+        log.warn(
+            "8-bit weights may cost this model accuracy. Measure it with evaluate_export, or add "
+            "--export_quantize false."
+        )
+
+
+def refuse_if_different(written: Written, source: Source) -> float:
     worst, front_end = 0.0, source.spec.front_end
     for seconds in _SECONDS:
         length = front_end.window_samples + round(seconds * front_end.sample_rate)
@@ -40,18 +51,13 @@ def check(written: Written, source: Source) -> None:
             last_start = front_end.frame_count(length) * front_end.hop_samples
             audio = np.pad(audio, (0, last_start + front_end.window_samples - length))
         worst = max(worst, _difference(got, source.probabilities(audio)))
-    if worst > (_QUANTISED_TOLERANCE if written.is_quantised else _FLOAT_TOLERANCE):
+    if worst > (_TOO_SENSITIVE_FOR_8_BITS if written.is_quantised else _FLOAT_TOLERANCE):
         remedy = "Add --export_quantize false" if written.is_quantised else "Try another format"
         raise SttError(
             f"{written.name} differs from the checkpoint by {worst:.1%}, so nothing was "
             f"exported. {remedy}."
         )
-    log.info(f"Ran {written.name}: its outputs are within {worst:.2%} of the checkpoint's.")
-    if worst > _WORTH_A_WARNING:
-        log.warn(
-            "8-bit weights may cost this model accuracy. Measure it with evaluate_export, or add "
-            "--export_quantize false."
-        )
+    return worst
 
 
 def _difference(got: Floats, wanted: Floats) -> float:

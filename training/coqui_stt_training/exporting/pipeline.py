@@ -1,6 +1,6 @@
 """Writes an export out of sight, runs it, and only then puts it in place."""
 
-import importlib
+import pkgutil
 import shutil
 from pathlib import Path
 
@@ -23,9 +23,9 @@ def run_export(config: SttConfig, plan: Plan, acoustic: AcousticModel) -> list[P
     with staging_folder(plan) as stage:
         for kind, name in plan.models.items():
             # Each format imports its own optional packages.
-            writer = importlib.import_module(f"{formats.__name__}.{kind.module}")
+            write = pkgutil.resolve_name(f"{formats.__name__}.{kind.writer}")
             try:
-                check(writer.write(source, stage / name), source)
+                check(write(source, stage / name), source)
             except ClientError as error:
                 raise SttError(f"{name} does not run, so nothing was exported: {error}") from error
         if plan.card:

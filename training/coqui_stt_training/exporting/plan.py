@@ -8,11 +8,10 @@ from pathlib import Path
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import FlagError, SttError
-from coqui_stt_training.catalog.deepspeech_spec import DeepSpeechSpec
 from coqui_stt_training.catalog.scorer import load_scorer
-from coqui_stt_training.catalog.spec import ModelSpec
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.exporting.card import card_name
+from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.preflight.output_checks import (
     is_same_file,
     obstacle_to_file,
@@ -25,24 +24,24 @@ BESIDE_A_SAVED_MODEL = ("variables", "alphabet.txt", SAVED_MODEL_SCORER)
 INFO = "info.json"
 
 _LONGEST_NAME = 255
-_LARGEST_FILE = 2**31 - 2**24
+LARGEST_FILE = 2**31 - 2**24
 _MOST_STREAMING_LABELS = 2**16 - 1
 _MOST_UNROLLED_STEPS = 1024
 
 
 @dataclass(frozen=True)
 class Format:
-    module: str
-    """Its writer in `formats`."""
+    writer: str
+    """A function in `formats`."""
     suffix: str
     runtime: str
     packages: tuple[str, ...] = ()
 
 
-TFLITE = Format("tflite", ".tflite", "tflite", ("ai-edge-litert",))
-FROZEN = Format("frozen_graph", ".pb", "tensorflow")
-ONNX = Format("onnx", ".onnx", "onnx", ("onnx", "onnxruntime"))
-SAVED = Format("saved_model", ".pb", "tensorflow")
+TFLITE = Format("tflite:write", ".tflite", "tflite", ("ai-edge-litert",))
+FROZEN = Format("tensorflow:write_frozen_graph", ".pb", "tensorflow")
+ONNX = Format("onnx:write", ".onnx", "onnx", ("onnx", "onnxruntime"))
+SAVED = Format("tensorflow:write_saved_model", ".pb", "tensorflow")
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,7 @@ def check_model(config: SttConfig, plan: Plan, spec: ModelSpec) -> None:
             f"{spec.alphabet.size:,}. Use --export_onnx true."
         )
     is_small = list(plan.models) == [TFLITE] and config.export_quantize
-    if spec.parameter_count * (1 if is_small else 4) > _LARGEST_FILE:
+    if spec.parameter_count * (1 if is_small else 4) > LARGEST_FILE:
         raise FlagError(
             f"{spec.parameter_count:,} weights do not fit in a model file, which ends at 2 GB. "
             "A quantised .tflite holds the most."
@@ -115,7 +114,7 @@ def mention_unused_flags(config: SttConfig, plan: Plan, spec: ModelSpec) -> None
 
 
 def _streams(plan: Plan, spec: ModelSpec) -> bool:
-    return isinstance(spec, DeepSpeechSpec) and bool(plan.models.keys() & {TFLITE, FROZEN})
+    return spec.fits_coqui_graph and bool(plan.models.keys() & {TFLITE, FROZEN})
 
 
 def _formats(config: SttConfig) -> list[Format]:

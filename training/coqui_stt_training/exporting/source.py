@@ -1,8 +1,6 @@
 """The model to export: its weights, its description, and what its checkpoint gives."""
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -11,17 +9,11 @@ from coqui_stt_training.catalog.scorer import decoder_alphabet
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.data.features import Floats
 from coqui_stt_training.exporting.card import is_placeholder
-from coqui_stt_training.exporting.graphs.base import Value
-from coqui_stt_training.exporting.networks import conformer, deepspeech, wav2vec2
-from coqui_stt_training.exporting.networks.layers import Weights
 from coqui_stt_training.inference.acoustic import AcousticModel
+from coqui_stt_training.nn.backends.graph.ops import GraphOps
+from coqui_stt_training.nn.backends.graph.primitives import Value
+from coqui_stt_training.nn.ops import Frames
 from stt.acoustic.base import Description
-
-_NETWORKS: dict[str, Callable[[Value, Any, Weights], Value]] = {
-    "conformer": conformer.probabilities,
-    "deepspeech": deepspeech.probabilities,
-    "wav2vec2": wav2vec2.probabilities,
-}
 
 
 class Source:
@@ -50,8 +42,15 @@ class Source:
 
     def write_network(self, audio: Value) -> Value:
         """From [samples] to [frames, classes] probabilities."""
-        column = audio.graph.reshape(audio, [-1, 1])
-        return _NETWORKS[self.spec.model_type](column, self.spec, self.weights)
+        ops = GraphOps(audio.graph, self.weights)
+        features = self.spec.features(ops, Frames(audio.graph.reshape(audio, [-1, 1]), 1))
+        return self.write_on_features(ops, features.values)
+
+    def write_on_features(self, ops: GraphOps, features: Value) -> Value:
+        logits: Value = self.spec.network(
+            ops, Frames(features, self.spec.front_end.width)
+        ).final.values
+        return logits.apply("softmax")
 
     def probabilities(self, audio: Floats) -> Floats:
         """As the trainer's own network computes them."""

@@ -1,38 +1,42 @@
 """Runs a network without training it."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from coqui_stt_training.data.audio import load_audio
-from coqui_stt_training.data.batch import Batch, Example, as_arrays
+from coqui_stt_training.data.batch import Batch, Example, as_arrays, padded
 from coqui_stt_training.data.batching import consecutive_batches
 from coqui_stt_training.data.features import Floats
 from coqui_stt_training.data.loader import Loader
 from coqui_stt_training.data.sample import Dataset, Sample
 from coqui_stt_training.inference.examples import checked_example
-from coqui_stt_training.models.base import Model
-from coqui_stt_training.models.ctc import ctc_loss
+from coqui_stt_training.models.model import Model
+from coqui_stt_training.nn.backends.packed.clips import Clips
+from coqui_stt_training.nn.ctc import ctc_loss
 from coqui_stt_training.scoring.results import ModelOutput
 
 
 class AcousticModel:
-    def __init__(self, model: Model[Any]) -> None:
-        def run(
-            features: tf.Tensor, lengths: tf.Tensor, labels: tf.Tensor, label_lengths: tf.Tensor
-        ) -> tuple[tf.Tensor, ...]:
-            logits = model(features, lengths)
-            losses = ctc_loss(logits.values, logits.lengths, labels, label_lengths)
-            return tf.nn.softmax(logits.values), logits.lengths, losses
+    def __init__(self, model: Model) -> None:
+        def run(features: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            logits = model(features, Clips(lengths)).final
+            return tf.nn.softmax(logits.values), logits.values, logits.time.lengths
 
         self.model = model
-        self._run = tf.function(run, model.batch_signature(), autograph=False)
+        features, lengths, *labels = model.batch_signature()
+        logits = tf.TensorSpec([None, None, model.spec.classes])
+        self._run = tf.function(run, [features, lengths], autograph=False)
+        self._loss = tf.function(ctc_loss, [logits, lengths, *labels], autograph=False)
 
     def __call__(self, batch: Batch) -> list[ModelOutput]:
         if not batch:
             return []
-        probabilities, lengths, losses = (value.numpy() for value in self._run(*as_arrays(batch)))
+        features, lengths, *labels = as_arrays(batch)
+        probabilities, logits, lengths = self._run(features, lengths)
+        losses = self._loss(logits, lengths, *labels).numpy()
+        probabilities, lengths = np.asarray(probabilities), np.asarray(lengths)
         spell = self.model.spec.alphabet.decode
         return [
             ModelOutput(example.sample, spell(example.labels), frames[:length], float(loss))
@@ -55,6 +59,5 @@ class AcousticModel:
         return self.probabilities_of_batch([features])[0]
 
     def probabilities_of_batch(self, clips: Iterable[Floats]) -> list[Floats]:
-        # The loss needs a label, and is not used.
-        outputs = self([Example(Sample("", ""), features, [0]) for features in clips])
-        return [output.probabilities for output in outputs]
+        probabilities, _, lengths = self._run(*padded(list(clips), np.float32))
+        return [one[:n] for one, n in zip(probabilities.numpy(), lengths.numpy(), strict=True)]

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Sequence
 
 from coqui_stt_training.base.errors import DataError
-from coqui_stt_training.catalog.spec import ModelSpec
 from coqui_stt_training.data.batch import Example
 from coqui_stt_training.data.features import Floats
 from coqui_stt_training.data.sample import Sample
+from coqui_stt_training.models.spec import ModelSpec
 
 
 class TooFewFrames(DataError):

@@ -9,11 +9,11 @@ import numpy as np
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import CheckpointError, DataError, SttError
 from coqui_stt_training.base.progress import Progress
-from coqui_stt_training.catalog.pretrained.files import read_settings
-from coqui_stt_training.catalog.pretrained.vocabulary import Vocabulary
 from coqui_stt_training.data.audio import load_audio
 from coqui_stt_training.data.features import Floats
 from coqui_stt_training.data.sample import Sample
+from coqui_stt_training.hub.files import read_settings
+from coqui_stt_training.hub.vocabulary import Vocabulary
 from coqui_stt_training.scoring.results import ModelOutput
 from coqui_stt_training.text.alphabet import Alphabet
 

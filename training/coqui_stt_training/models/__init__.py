@@ -1,1 +1,1 @@
-"""The networks, behind one interface."""
+"""The model families, a folder each. Only `model.py` imports TensorFlow."""

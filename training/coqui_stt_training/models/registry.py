@@ -1,25 +1,29 @@
-"""Builds the network for a spec."""
+"""The model families, by the name that --model_type and checkpoints use."""
 
-from typing import Any
+import pkgutil
+from typing import TYPE_CHECKING
 
-from coqui_stt_training.catalog.conformer_spec import ConformerSpec
-from coqui_stt_training.catalog.deepspeech_spec import DeepSpeechSpec
-from coqui_stt_training.catalog.spec import ModelSpec
-from coqui_stt_training.catalog.wav2vec2_spec import Wav2Vec2Spec
-from coqui_stt_training.config.settings import SttConfig
-from coqui_stt_training.models.base import Model, StoredWeights
-from coqui_stt_training.models.conformer import Conformer
-from coqui_stt_training.models.deepspeech import DeepSpeech
-from coqui_stt_training.models.wav2vec2 import Wav2Vec2
+if TYPE_CHECKING:
+    from coqui_stt_training.models.spec import ModelSpec
 
-_NETWORKS: dict[type[ModelSpec], type[Model[Any]]] = {
-    DeepSpeechSpec: DeepSpeech,
-    ConformerSpec: Conformer,
-    Wav2Vec2Spec: Wav2Vec2,
+# Named and not imported, so that --help loads none of them.
+FAMILIES: dict[str, "str | type[ModelSpec]"] = {
+    "deepspeech": f"{__package__}.deepspeech.config:DeepSpeechSpec",
+    "conformer": f"{__package__}.conformer.config:ConformerSpec",
+    "wav2vec2": f"{__package__}.wav2vec2.config:Wav2Vec2Spec",
 }
 
 
-def build_model(
-    spec: ModelSpec, config: SttConfig, stored: StoredWeights = lambda name: None
-) -> Model[Any]:
-    return _NETWORKS[type(spec)](spec, config, stored)
+def register(spec_class: "type[ModelSpec]") -> "type[ModelSpec]":
+    """Adds a family from outside this package. It serves as a decorator."""
+    FAMILIES[spec_class.model_type] = spec_class
+    return spec_class
+
+
+def family(model_type: str) -> "type[ModelSpec]":
+    entry = FAMILIES[model_type]
+    return pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
+
+
+def families() -> "list[type[ModelSpec]]":
+    return list(map(family, FAMILIES))

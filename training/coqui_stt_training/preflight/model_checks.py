@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from coqui_stt_training.base.errors import CheckpointError, FlagError, SttError
-from coqui_stt_training.catalog.deepspeech_spec import DeepSpeechSpec
 from coqui_stt_training.catalog.folder import SEARCH_ORDER
-from coqui_stt_training.catalog.record import SPEC_CLASSES
-from coqui_stt_training.catalog.spec import ModelSpec
 from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.models.registry import family
+from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.preflight import findings as kinds
 from coqui_stt_training.preflight.alphabet_choice import Transcripts, asked_alphabet
 from coqui_stt_training.preflight.findings import Finding, Findings
@@ -41,15 +40,15 @@ def check_model(
         alphabet = _alphabet_by_flags(config, findings)
     except SttError as error:
         alphabet = _report_alphabet(error, findings)
-    # A pretrained model may be what failed. DeepSpeech has its frame rate.
-    wanted = SPEC_CLASSES[config.model_type]
+    # A pretrained model may be what failed. The default family has the highest frame rate.
+    is_pretrained = family(config.model_type).huggingface
     from_scratch = config.changed(
         load_train="init",
         alphabet_config_path="",
         bytes_output_mode=True,
         bpe_vocab_size=0,
         pretrained_model="",
-        model_type=(DeepSpeechSpec if wanted.is_pretrained else wanted).model_type,
+        model_type=SttConfig.model_type if is_pretrained else config.model_type,
     )
     spec = choose_model(from_scratch, "train", transcripts).spec
     return CheckedModel(None, replace(spec, alphabet=alphabet or spec.alphabet), alphabet)

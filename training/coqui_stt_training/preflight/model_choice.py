@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import CheckpointError, FlagError
 from coqui_stt_training.catalog.folder import Checkpoint
-from coqui_stt_training.catalog.record import SPEC_CLASSES
-from coqui_stt_training.catalog.spec import ModelSpec
 from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.models.registry import families, family
+from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.preflight import pretrained_choice
 from coqui_stt_training.preflight.alphabet_choice import (
     Transcripts,
@@ -26,6 +26,12 @@ class ModelChoice:
     continues: bool = False
     """Whether the checkpoint is this save folder's own history, and not a source to adapt."""
     dropped_layers: tuple[str, ...] = ()
+
+    @property
+    def resumes(self) -> bool:
+        """Whether a run that was cut short goes on. Otherwise a new one starts."""
+        record = self.checkpoint.training if self.checkpoint else {}
+        return self.continues and record.get("finished") is False and "score" not in record
 
 
 def choose_model(config: SttConfig, purpose: Purpose, transcripts: Transcripts) -> ModelChoice:
@@ -80,17 +86,17 @@ def _with_layers_dropped(choice: ModelChoice, drop: int) -> ModelChoice:
 def _choose_spec(
     config: SttConfig, checkpoint: Checkpoint | None, alphabet: Alphabet, is_resumed: bool
 ) -> ModelSpec:
-    spec_class = checkpoint.spec_class if checkpoint else SPEC_CLASSES[config.model_type]
+    spec_class = checkpoint.spec_class if checkpoint else family(config.model_type)
     if checkpoint and config.is_set("model_type") and config.model_type != spec_class.model_type:
         raise CheckpointError(
             f"{checkpoint.prefix} is a {spec_class.model_type} model, not --model_type "
             f"{config.model_type}. Train a new model in another folder."
         )
-    if checkpoint is None and spec_class.is_pretrained:
+    if checkpoint is None and spec_class.huggingface:
         raise FlagError(
             f"--model_type {spec_class.model_type} is only fine-tuned. Give --pretrained_model."
         )
-    foreign = {name for other in SPEC_CLASSES.values() for name in other.own_flags}
+    foreign = {name for other in families() for name in other.own_flags}
     for name in sorted(foreign.intersection(config.given()).difference(spec_class.own_flags)):
         log.warn(f"--{name} has no effect on a {spec_class.model_type} model.")
     settings = spec_class.settings_from(config)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from coqui_stt_training.base.errors import FlagError, is_disk_full
 from coqui_stt_training.catalog.pointers import BEST, LAST
-from coqui_stt_training.catalog.spec import ModelSpec
 from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.preflight import findings as kinds
 from coqui_stt_training.preflight.findings import Finding, Findings, Kind
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import CheckpointError
 from coqui_stt_training.catalog.folder import Checkpoint
-from coqui_stt_training.catalog.pretrained.reading import Pretrained
 from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.hub.reading import Pretrained
 from coqui_stt_training.text.alphabet import Alphabet
 
 

@@ -1,8 +1,8 @@
 """A model's training recipe, for the flags that the user left unset."""
 
 from coqui_stt_training.base import log
-from coqui_stt_training.catalog.spec import ModelSpec
 from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.models.spec import ModelSpec
 
 
 def with_recipe(config: SttConfig, spec: ModelSpec) -> SttConfig:

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from coqui_stt_training.base.log import counted
-from coqui_stt_training.catalog.spec import ModelSpec
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.config.source_names import PIPE
 from coqui_stt_training.data.audio import MAX_CLIP_SECONDS, resampled_length
 from coqui_stt_training.data.sources.names import protocol_of
+from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.preflight import findings as kinds
 from coqui_stt_training.preflight.findings import Findings
 from coqui_stt_training.preflight.measure import Failures

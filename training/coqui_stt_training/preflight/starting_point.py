@@ -51,7 +51,7 @@ def run_origin(config: SttConfig) -> dict[str, Any]:
 def _check_descent(config: SttConfig, checkpoint: Checkpoint) -> None:
     origin = checkpoint.training.get("origin")
     has_other_source = origin and origin["source"] != run_origin(config)["source"]
-    if has_other_source or not checkpoint.spec_class.is_pretrained:
+    if has_other_source or not checkpoint.spec_class.huggingface:
         raise FlagError(
             f"{config.load_checkpoint_dir} holds a model that did not come from --pretrained_model "
             f"{config.pretrained_model}. Drop that flag, or choose another folder."

@@ -3,14 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
 import tensorflow as tf
-
-from coqui_stt_training.data.batch import Batch, as_arrays
-from coqui_stt_training.models.base import Model
-from coqui_stt_training.models.ctc import ctc_loss, disagreement
 
 _LARGEST_JOINED = 1 << 17
 
@@ -38,8 +32,8 @@ class Layout:
 
     def join(self, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         pairs = list(zip(tensors, self._small, strict=True))
-        flat = tf.concat([tf.reshape(tensor, [-1]) for tensor, small in pairs if small], axis=0)
-        return [*(tensor for tensor, small in pairs if not small), flat]
+        flat = [tf.reshape(tensor, [-1]) for tensor, small in pairs if small]
+        return [*(tensor for tensor, small in pairs if not small), tf.concat(flat or [[0.0]], 0)]
 
     def zeros(self) -> Gradients:
         return Gradients(self.join([tf.zeros(shape) for shape in self._shapes]), [])
@@ -47,44 +41,6 @@ class Layout:
     def split(self, joined: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         pairs = list(zip(self._shapes, self._small, strict=True))
         large = iter(joined)
-        parts = iter(
-            tf.split(joined[-1], [shape.num_elements() for shape, small in pairs if small])
-        )
+        sizes = [shape.num_elements() for shape, small in pairs if small]
+        parts = iter(tf.split(joined[-1], sizes) if sizes else ())
         return [tf.reshape(next(parts), shape) if small else next(large) for shape, small in pairs]
-
-
-class Differentiator:
-    def __init__(self, model: Model[Any], trained: Sequence[tf.Variable]) -> None:
-        config = model.config
-
-        def differentiate(*inputs: tf.Tensor) -> tuple[list[tf.Tensor], tf.Tensor]:
-            features, lengths, labels, label_lengths, seeds, share, loss_scale = inputs
-            logits = model(features, lengths, seeds)
-            losses = ctc_loss(logits.values, logits.lengths, labels, label_lengths)
-            objective = losses * (1 - sum(weight for weight, _ in logits.auxiliary))
-            for weight, values in logits.auxiliary:
-                objective += weight * ctc_loss(values, logits.lengths, labels, label_lengths)
-            objective = tf.reduce_sum(objective)
-            if weight := config.consistency_weight:
-                objective = (objective + weight * disagreement(logits.values, logits.lengths)) / 2
-                losses = tf.reduce_mean(tf.reshape(losses, [2, -1]), axis=0)
-            gradients = tf.gradients(objective * share * loss_scale, list(trained))
-            joined = Layout(trained).join([tf.convert_to_tensor(one) for one in gradients])
-            if config.automatic_mixed_precision:
-                joined = [gradient / loss_scale for gradient in joined]
-            return joined, losses
-
-        scalar = tf.TensorSpec([])
-        inputs = [*model.batch_signature(), tf.TensorSpec([None], tf.int32), scalar, scalar]
-        self._function = tf.function(differentiate, inputs, autograph=False)
-        self._takes_twins = bool(config.consistency_weight)
-
-    def __call__(self, batch: Batch, share: float = 1.0, loss_scale: float = 1.0) -> Gradients:
-        """Of `share` times the sum of the clips' losses."""
-        names = [example.sample.id for example in batch]
-        if self._takes_twins:
-            batch = [*batch, *(example.twin or example for example in batch)]
-        seeds = np.array([example.seed for example in batch], np.int32)
-        scales = np.float32(share), np.float32(loss_scale)
-        tensors, losses = self._function(*as_arrays(batch), seeds, *scales)
-        return Gradients(tensors, list(zip(names, losses.numpy().tolist(), strict=True)))

@@ -7,34 +7,36 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
+
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import (
     AuditRefused,
     CheckpointError,
     Diverged,
     Stopped,
-    SttError,
 )
 from coqui_stt_training.base.heartbeat import activity
 from coqui_stt_training.catalog.folder import Checkpoint
 from coqui_stt_training.checkpoints.loading import load_model
 from coqui_stt_training.config.settings import SttConfig
-from coqui_stt_training.data.batch import Batch, Example
+from coqui_stt_training.data.batch import Batch
 from coqui_stt_training.data.loader import Loader
 from coqui_stt_training.inference.acoustic import AcousticModel
 from coqui_stt_training.preflight.model_choice import ModelChoice
 from coqui_stt_training.scoring.report import RULE
 from coqui_stt_training.scoring.results import SetResult
+from coqui_stt_training.trainer.divergence import DivergenceGuard
 from coqui_stt_training.trainer.exhibits import make_previews
 from coqui_stt_training.trainer.phases import TRAINING, show_phase
 from coqui_stt_training.trainer.replicas import Replicas
 from coqui_stt_training.trainer.saver import DevScore, Saver
 from coqui_stt_training.trainer.schedule import Schedule
 from coqui_stt_training.trainer.state import RunState
+from coqui_stt_training.trainer.step import TrainingStep
 from coqui_stt_training.trainer.stopping import StopRequest
 from coqui_stt_training.trainer.trackers.base import Trackers
 from coqui_stt_training.trainer.training_set import StepPlan, TrainingSet
-from coqui_stt_training.trainer.updating import Updater
 from coqui_stt_training.trainer.validation import Validator
 from coqui_stt_training.trainer.watchdog import Watchdog
 
@@ -48,7 +50,8 @@ class Loop:
     replicas: Replicas
     training_set: TrainingSet
     loader: Loader
-    updater: Updater
+    step: TrainingStep
+    guard: DivergenceGuard
     schedule: Schedule
     acoustic: AcousticModel
     dev: Validator
@@ -61,9 +64,7 @@ class Loop:
     _clock_zero: float | None = None
     """When the run would have started, had it never been stopped."""
     _previewed_at: float = -math.inf
-    _finite_clip: Example | None = None
-    """The shortest clip of the steps that were applied."""
-    _has_unchecked_weights: bool = False
+    _stepped_at: float = field(default_factory=time.monotonic)
     _is_updating: bool = False
 
     def run(self) -> Path:
@@ -74,8 +75,8 @@ class Loop:
         except (Diverged, CheckpointError):
             raise
         except (Stopped, Exception) as error:
-            # Only a failure inside an update leaves something half done. A log line is not one.
-            if not self._is_updating or isinstance(error, OSError | SttError):
+            # Only a failure inside an update leaves something half done.
+            if not self._is_updating:
                 saved = self._save()
                 with suppress(OSError):
                     log.info(f"Saved {saved}. Run the same command to go on from there.")
@@ -94,7 +95,8 @@ class Loop:
         state, plan = self.state, self.training_set.plan(self.state)
         if state.position or not self._is_over(plan):
             self._train(plan)
-        if state.position == len(plan) and not state.loss_clips and not state.rejected_steps:
+        had_clips = state.loss_clips or self.guard.last_rejected_step >= state.step - len(plan)
+        if state.position == len(plan) and not had_clips and not state.rejected_steps:
             raise AuditRefused("Every training row was skipped. Mend the rows named above.")
         if state.run_step and (not self.config.validate_every_steps or self._is_over(plan)):
             self._validate()
@@ -125,24 +127,10 @@ class Loop:
         return self.state.stopped_early or self.schedule.progress(self.state, len(plan)) >= 1
 
     def _save(self) -> Path:
-        self._check_for_divergence()
+        self.guard.check_weights()
         self.watchdog.waiting_for("a checkpoint to be written")
         with activity("saving a checkpoint"):
             return self.saver.save_last()
-
-    def _check_for_divergence(self) -> None:
-        """The weights are to blame if a clip's loss or gradient was finite and no longer is."""
-        if not self._has_unchecked_weights or self._finite_clip is None:
-            return
-        for gradients in self.updater.stepper.gradients([[self._finite_clip]], 1.0, 1.0):
-            values = [gradients.norm(), *(loss for _, loss in gradients.losses)]
-            if not all(map(math.isfinite, values)):
-                raise Diverged(
-                    f"Training diverged by step {self.state.step}, and those weights were not "
-                    f"saved. Run the same command with a --learning_rate below "
-                    f"{self.state.learning_rate:g}."
-                )
-        self._has_unchecked_weights = False
 
     def _step(self, steps: Iterator[list[Batch]], plan: list[StepPlan]) -> None:
         state, seconds = self.state, self.training_set.dataset.seconds
@@ -150,7 +138,8 @@ class Loop:
         self.watchdog.waiting_for(f"the data of step {state.step + 1}")
         batches = next(steps)
         self.watchdog.waiting_for(f"step {state.step + 1} on {self.replicas.count} device(s)")
-        gradients = self.updater.compute(batches, len(planned))
+        gradients = self.step.gradients(batches, 1 / len(planned), state.loss_scale)
+        gradients = self.step.all_reduce(gradients)
         own_losses = [pair for device in gradients for pair in device.losses]
         if self._clock_zero is None:
             # The first step also traces the model. That is start-up, and not the schedule's time.
@@ -159,44 +148,41 @@ class Loop:
             [own_losses, self.stop.received, time.monotonic() - self._clock_zero]
         )
         losses, signals, clocks = zip(*reports, strict=True)
-        rate = self.schedule.learning_rate(state, len(plan))
+        rate, norm = self.schedule.learning_rate(state, len(plan)), gradients[0].norm()
         every_loss = [pair for worker in losses for pair in worker]
-        if not all(math.isfinite(loss) for _, loss in every_loss):
-            self._check_for_divergence()
-        self._is_updating = True
-        try:
-            values = self.updater.apply(gradients, every_loss, rate, float(seconds[planned].sum()))
-        except SttError as error:
-            raise SttError(self._explain_rejected_steps()) from error
-        self._is_updating = False
+        total = sum(loss for _, loss in every_loss)
+        is_applied = bool(every_loss) and math.isfinite(total + norm)
+        if is_applied:
+            self._is_updating = True
+            self.step.update(gradients, norm, rate)
+            self._is_updating = False
+            self.guard.accept(batches)
+            state.loss_sum += math.fsum(loss for _, loss in every_loss)
+            state.loss_clips += len(every_loss)
+        elif every_loss:
+            best_folder = self.config.save_checkpoint_dir if self.saver.best else ""
+            self.guard.reject(every_loss, best_folder)
         state.step += 1
         state.position += 1
         state.seconds = clocks[0]
         self.stop.agreed = next(filter(None, signals), None)
-        if values:
-            clips = [self._finite_clip, *(clip for batch in batches for clip in batch)]
-            self._finite_clip = min(
-                filter(None, clips), key=lambda c: len(c.features), default=None
-            )
-            self._has_unchecked_weights = True
+        elapsed = time.monotonic() - self._stepped_at
+        self._stepped_at += elapsed
+        if is_applied:
+            values = {
+                "step_loss": total / len(every_loss),
+                "learning_rate": rate,
+                "gradient_norm": norm,
+                "audio_seconds_per_second": float(seconds[planned].sum()) / elapsed,
+                "memory_mb": psutil.Process().memory_info().rss / 1e6,
+            }
             self.trackers.scalars("train", state.step, values)
-        else:
-            self._check_for_divergence()
-
-    def _explain_rejected_steps(self) -> str:
-        count, self.state.rejected_steps = self.state.rejected_steps, 0
-        source = f" --load_train best --load_checkpoint_dir {self.config.save_checkpoint_dir}"
-        return (
-            f"{count} steps in a row were not finite. Check those files. If they are sound, start "
-            "again in a new folder, with a lower --learning_rate"
-            f"{f' and{source}' if self.saver.best else ''}."
-        )
 
     def _validate(self) -> None:
         state = self.state
         if state.validated_step == state.step:
             return
-        self._check_for_divergence()
+        self.guard.check_weights()
         # All passes come first: any may be abandoned, and then nothing must have changed.
         dev, metrics = (
             validator.run(self.acoustic, state.run_epoch) if validator.datasets else None
@@ -232,7 +218,7 @@ class Loop:
 
     def _evaluate(self, checkpoint: Checkpoint) -> DevScore:
         with activity(f"validating {checkpoint.prefix}"):
-            model = load_model(ModelChoice(self.acoustic.model.spec, checkpoint), self.config)
+            model = load_model(ModelChoice(self.acoustic.model.spec, checkpoint))
             result = self.dev.run_quietly(AcousticModel(model))
         log.info(f"The loss to beat is {result.loss:f}, that of {checkpoint.prefix}.")
         return self._score(result)

@@ -5,7 +5,7 @@ audio is read, and no weight, cache, log or random state changes.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,11 +13,10 @@ import tensorflow as tf
 
 from coqui_stt_training.base.errors import SttError
 from coqui_stt_training.base.machine import free_memory
-from coqui_stt_training.catalog.spec import ModelSpec
-from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.data.batch import Batch, Example
 from coqui_stt_training.data.batching import Indices
 from coqui_stt_training.data.sample import Dataset
+from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.trainer.memory_gauge import MemoryGauge
 
 _LONGEST_LISTED = 5
@@ -36,19 +35,22 @@ class Workload:
     """How much longer augmentation can make a clip."""
 
 
-def check_room_for_weights(spec: ModelSpec, config: SttConfig) -> None:
-    # Weights, gradients and Adam's two moments; and the average, if there is one.
-    needed = 4 * spec.parameter_count * (5 if config.ema_decay else 4)
+def check_room_for_weights(spec: ModelSpec, trainable: Collection[str], has_ema: bool) -> None:
+    # A weight that is trained also has a gradient, Adam's two moments and any EMA.
+    shapes = spec.weight_shapes()
+    trained = sum(math.prod(shapes[name]) for name in trainable)
+    needed = 4 * (spec.parameter_count + trained * (4 if has_ema else 3))
     if not tf.config.list_logical_devices("GPU") and needed > free_memory():
         raise SttError(
-            f"Training {spec.parameter_count:,} weights takes {_gigabytes(needed)} before any "
-            f"audio, and {_gigabytes(free_memory())} of memory is free. Use a smaller model, or "
-            "allow more memory."
+            f"Training {trained:,} weights takes {_gigabytes(needed)} before any "
+            f"audio, and {_gigabytes(free_memory())} of memory is free. Use a smaller model, "
+            "freeze layers, or allow more memory."
         )
 
 
 class Probe:
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: ModelSpec, trainable: Collection[str]) -> None:
+        self._trainable = trainable
         self._spec = spec
         self._gauge = MemoryGauge()
 
@@ -77,7 +79,7 @@ class Probe:
         labels = [0] * min(text, (spec.frames_from_features(frames) + 1) // 2)
         features = np.random.default_rng(0).standard_normal((frames, spec.front_end.width), "f")
         stand_in = Example(dataset.samples[indices[0]], features, labels)
-        estimate = spec.activation_bytes(1, frames)
+        estimate = spec.activation_bytes(frames, self._trainable)
         return self._gauge.most_that_fit(wanted, estimate, lambda n: workload.run([stand_in] * n))
 
     def _explain(self, workload: Workload, indices: Indices) -> str:

@@ -112,7 +112,7 @@ class Saver:
             # Not before the chief has written it, and the chief waits until all have read it.
             self._replicas.gather(None)
             for optimizer in self._optimizers:
-                optimizer.restore(self._open(best).bundle, with_weights=True)
+                optimizer.roll_back(self._open(best).bundle)
             self._replicas.gather(None)
             others = {name: score for name, score in self._kept.items() if name != best}
             self._keep(others | {self._name(): self._kept[best]})

@@ -21,21 +21,22 @@ from coqui_stt_training.inference.acoustic import AcousticModel
 from coqui_stt_training.preflight.model_choice import ModelChoice
 from coqui_stt_training.preflight.run import Prepared
 from coqui_stt_training.scoring.results import SetResult
+from coqui_stt_training.trainer.divergence import DivergenceGuard
 from coqui_stt_training.trainer.loop import Loop
+from coqui_stt_training.trainer.loss import CtcLoss
 from coqui_stt_training.trainer.optimizer import Optimizer
 from coqui_stt_training.trainer.phases import METRICS, VALIDATION
-from coqui_stt_training.trainer.precision import mixed_precision
+from coqui_stt_training.trainer.precision import choose_precision
 from coqui_stt_training.trainer.probe import Probe, Workload, check_room_for_weights
 from coqui_stt_training.trainer.provenance import record_start
 from coqui_stt_training.trainer.replicas import Replicas
 from coqui_stt_training.trainer.saver import Saver
 from coqui_stt_training.trainer.schedule import Schedule
 from coqui_stt_training.trainer.state import initial_state
-from coqui_stt_training.trainer.stepper import Stepper
+from coqui_stt_training.trainer.step import TrainingStep
 from coqui_stt_training.trainer.stopping import StopRequest
 from coqui_stt_training.trainer.trackers.opening import open_trackers
 from coqui_stt_training.trainer.training_set import TrainingSet
-from coqui_stt_training.trainer.updating import Updater
 from coqui_stt_training.trainer.validation import Validator
 from coqui_stt_training.trainer.watchdog import Watchdog
 
@@ -77,17 +78,18 @@ def run_training(config: SttConfig, prepared: Prepared, cluster: Cluster) -> Tra
 
 def _assemble(config: SttConfig, prepared: Prepared, replicas: Replicas, stack: ExitStack) -> Loop:
     choice = prepared.choice
+    trainable = choice.spec.trainable(config.freeze_layers)
     if not config.skip_batch_test:
-        check_room_for_weights(choice.spec, config)
-    optimizers = _load_optimizers(choice, config, replicas.devices)
+        check_room_for_weights(choice.spec, trainable, has_ema=config.ema_decay > 0)
+    optimizers = _load_optimizers(choice, trainable, config, replicas.devices)
     state, stop = initial_state(choice, config), StopRequest(replicas.cluster.size == 1)
-    state.loss_scale = stack.enter_context(mixed_precision(config, state.loss_scale))
+    dtype, state.loss_scale = choose_precision(config.automatic_mixed_precision, state.loss_scale)
     training_set = TrainingSet(prepared.train, optimizers[0].model, config, replicas)
     stack.callback(training_set.close)
     loader = stack.enter_context(Loader(prepared.bad_samples.report, stop.check))
-    stepper = stack.enter_context(
-        closing(Stepper(optimizers, replicas.devices, config.batch_parts))
-    )
+    loss, dropout = CtcLoss(config.consistency_weight), choice.spec.dropout_rates(config)
+    step = TrainingStep(loss, optimizers, replicas, dropout, config.batch_parts, dtype)
+    stack.callback(step.close)
     watchdog = stack.enter_context(Watchdog(config.stall_secs, loader.reading))
 
     def between_batches() -> None:
@@ -100,7 +102,8 @@ def _assemble(config: SttConfig, prepared: Prepared, replicas: Replicas, stack: 
         replicas=replicas,
         training_set=training_set,
         loader=loader,
-        updater=Updater(state, stepper, replicas),
+        step=step,
+        guard=DivergenceGuard(state, step),
         schedule=Schedule(config),
         acoustic=AcousticModel(optimizers[0].published),
         dev=Validator(
@@ -113,7 +116,9 @@ def _assemble(config: SttConfig, prepared: Prepared, replicas: Replicas, stack: 
     )
 
 
-def _load_optimizers(choice: ModelChoice, config: SttConfig, devices: list[str]) -> list[Optimizer]:
+def _load_optimizers(
+    choice: ModelChoice, trainable: list[str], config: SttConfig, devices: list[str]
+) -> list[Optimizer]:
     if choice.checkpoint:
         choice.checkpoint.announce()
     else:
@@ -123,9 +128,12 @@ def _load_optimizers(choice: ModelChoice, config: SttConfig, devices: list[str])
     optimizers = []
     for device in devices:
         with tf.device(device):
-            optimizers.append(Optimizer(load_model(choice, config), config))
+            optimizers.append(Optimizer(load_model(choice, config.random_seed), trainable, config))
             if choice.checkpoint and not choice.dropped_layers:
-                optimizers[-1].restore(choice.checkpoint.bundle)
+                optimizers[-1].restore_moments(choice.checkpoint.bundle)
+            # A new run starts from the weights that its source was tested with, and a fresh EMA.
+            if choice.checkpoint and choice.resumes:
+                optimizers[-1].restore_ema(choice.checkpoint.bundle)
     return optimizers
 
 
@@ -145,12 +153,12 @@ def _start_records(loop: Loop, stack: ExitStack) -> None:
 
 def _probe(loop: Loop, prepared: Prepared) -> None:
     config, training_set, state = loop.config, loop.training_set, loop.state
-    probe = Probe(prepared.choice.spec)
+    probe = Probe(prepared.choice.spec, prepared.choice.spec.trainable(config.freeze_layers))
     training = Workload(
         "batch_seconds" if config.batch_seconds else "train_batch_size",
         training_set.dataset,
         training_set.batches_of_one_replica(state),
-        loop.updater.stepper.of_one_batch,
+        loop.step.of_one_batch,
         stretch=training_set.longest_stretch,
     )
     if config.auto_batch_size:

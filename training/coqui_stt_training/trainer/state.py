@@ -75,7 +75,7 @@ def initial_state(choice: ModelChoice, config: SttConfig) -> RunState:
     record = checkpoint.training if checkpoint else {}
     names = {field.name for field in dataclasses.fields(RunState)}
     stored = RunState(**{name: record[name] for name in record.keys() & names})
-    is_resumed = choice.continues and record.get("finished") is False and "score" not in record
+    is_resumed = choice.resumes
     if is_resumed:
         state = stored
     else:

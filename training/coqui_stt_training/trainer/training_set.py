@@ -5,14 +5,12 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import soxr
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.machine import free_memory
-from coqui_stt_training.catalog.spec import ModelSpec
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.data.audio import load_with_rate
 from coqui_stt_training.data.augmentation.pipeline import (
@@ -36,7 +34,8 @@ from coqui_stt_training.data.masking import masked
 from coqui_stt_training.data.sample import Dataset, Sample
 from coqui_stt_training.data.warping import band_warped, longest_time_warp, time_warped
 from coqui_stt_training.inference.examples import TooFewFrames, checked_example, frames_needed
-from coqui_stt_training.models.base import Model
+from coqui_stt_training.models.model import Model
+from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.trainer.replicas import Replicas
 from coqui_stt_training.trainer.schedule import Schedule
 from coqui_stt_training.trainer.state import RunState
@@ -59,7 +58,7 @@ _ORDER_FLAGS = (
 
 class TrainingSet:
     def __init__(
-        self, datasets: Sequence[Dataset], model: Model[Any], config: SttConfig, replicas: Replicas
+        self, datasets: Sequence[Dataset], model: Model, config: SttConfig, replicas: Replicas
     ) -> None:
         spec, self._front_end = model.spec, model.front_end
         self._replicas = replicas

@@ -10,6 +10,7 @@ from coqui_stt_training.data.sample import Dataset
 from coqui_stt_training.inference.acoustic import AcousticModel
 from coqui_stt_training.inference.decoding import greedy_decoder
 from coqui_stt_training.inference.scored import decode_and_score, set_result
+from coqui_stt_training.inference.windows import run_dataset
 from coqui_stt_training.scoring.results import SampleResult, SetResult
 from coqui_stt_training.trainer.phases import Phase, show_phase
 from coqui_stt_training.trainer.replicas import Replicas
@@ -78,7 +79,9 @@ class Validator:
         own = slice(self._replicas.cluster.index, None, self._replicas.cluster.size)
         share = Dataset(dataset.name, dataset.samples[own], dataset.seconds[own])
         step = 0
-        batches = acoustic.over(share, self._config.dev_batch_size, self._loader)
+        batches = run_dataset(
+            acoustic, share, self._config.dev_batch_size, self._loader, False, self._between_batches
+        )
         for step, outputs in enumerate(batches, 1):
             self._between_batches()
             samples += decode_and_score(outputs, decoder)

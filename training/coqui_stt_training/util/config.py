@@ -10,7 +10,7 @@ from coqui_stt_training.config.parsing import parse_flags
 from coqui_stt_training.config.settings import SttConfig, build_config
 
 if TYPE_CHECKING:
-    from coqui_stt_training.catalog.spec import ModelSpec
+    from coqui_stt_training.models.spec import ModelSpec
 
 BaseT = TypeVar("BaseT", bound="BaseSttConfig")
 
@@ -88,9 +88,9 @@ def _install(config: SttConfig) -> None:
 
 
 def _derived(config: SttConfig, name: str) -> object:
-    from coqui_stt_training.catalog.deepspeech_spec import CONTEXT_FRAMES
     from coqui_stt_training.catalog.scorer import decoder_alphabet
     from coqui_stt_training.data.augmentation.spec import parse_augmentations
+    from coqui_stt_training.models.deepspeech.network import CONTEXT_FRAMES
 
     values = {
         "alphabet": lambda: decoder_alphabet(_spec(config).alphabet),

@@ -7,9 +7,9 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from coqui_stt_training.catalog.spec import ModelSpec
 from coqui_stt_training.data.formats.recording import Waveform
 from coqui_stt_training.inference.hearing import SegmentOutput
+from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.text.alphabet import Alphabet
 
 LEAST_PROBABILITY = 1e-12

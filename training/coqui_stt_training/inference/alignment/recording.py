@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.base.log import counted
-from coqui_stt_training.catalog.spec import ModelSpec
 from coqui_stt_training.config.recording_flags import AlignConfig
 from coqui_stt_training.data.long_audio import AudioStream
 from coqui_stt_training.inference.alignment import cutting
@@ -20,6 +19,7 @@ from coqui_stt_training.inference.alignment.script import Script, ScriptWord, Sp
 from coqui_stt_training.inference.alignment.timing import Interval, time_words
 from coqui_stt_training.inference.hearing import run_recording
 from coqui_stt_training.inference.outputs import check_outputs
+from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.text.lines import read_lines, readable_path
 
 if TYPE_CHECKING:

@@ -14,7 +14,6 @@ from coqui_stt_training.base.errors import DataError, SttError
 from coqui_stt_training.base.files import csv_bytes, write_atomically
 from coqui_stt_training.base.log import counted
 from coqui_stt_training.base.progress import Progress
-from coqui_stt_training.catalog.spec import ModelSpec
 from coqui_stt_training.config.recording_flags import AlignConfig
 from coqui_stt_training.data.audio import load_audio
 from coqui_stt_training.data.manifest import iter_samples
@@ -31,6 +30,7 @@ from coqui_stt_training.inference.best_path import best_path
 from coqui_stt_training.inference.hearing import run_segments, run_waveform
 from coqui_stt_training.inference.outputs import check_outputs
 from coqui_stt_training.inference.segments import Segment
+from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.preflight.summary import without_control_characters
 from coqui_stt_training.text.lines import system_path
 

@@ -7,7 +7,6 @@ from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import DataError, SttError
 from coqui_stt_training.base.files import atomic_writer
 from coqui_stt_training.base.log import counted
-from coqui_stt_training.catalog.spec import ModelSpec
 from coqui_stt_training.config.recording_flags import TranscribeConfig
 from coqui_stt_training.data.long_audio import AudioStream
 from coqui_stt_training.inference.alignment.anchors import force_align
@@ -23,6 +22,7 @@ from coqui_stt_training.inference.transcription.formats import (
     Utterance,
 )
 from coqui_stt_training.inference.transcription.jobs import Job, output_format
+from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.preflight.summary import without_control_characters
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""Coqui STT's formats and commands, translated at the edge."""

@@ -1,0 +1,1 @@
+"""DeepSpeech in the graphs that Coqui STT exported, which its clients run."""

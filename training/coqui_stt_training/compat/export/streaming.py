@@ -1,0 +1,58 @@
+"""What Coqui STT's streaming graph is made of, in TFLite and in TensorFlow alike."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from coqui_stt_training.catalog.scorer import decoder_alphabet
+from coqui_stt_training.data.features import Floats, FrontEnd, Mfcc
+from coqui_stt_training.exporting.source import Source
+from coqui_stt_training.nn.backends.graph.ops import GraphOps
+from coqui_stt_training.nn.backends.graph.primitives import Graph, Value
+from coqui_stt_training.nn.ops import Frames
+from stt.acoustic.streaming import GRAPH_VERSION
+
+SPAN = 19
+"""The frames that a client splices into each of the network's."""
+
+Lstm = Callable[[Frames, Floats, Floats], Value]
+
+
+class StreamingOps(GraphOps):
+    """The client splices the frames, and hands the LSTM's state from one chunk to the next."""
+
+    def __init__(self, graph: Graph, weights: Mapping[str, Floats], lstm: Lstm) -> None:
+        super().__init__(graph, weights)
+        self._stateful_lstm = lstm
+
+    def _linear(self, x: Frames, weights: Floats, bias: Any, context: int, *rest: Any) -> Value:  # type: ignore[override]
+        return super()._linear(x, weights, bias, 0, *rest)
+
+    def _lstm(self, x: Frames, kernel: Floats, bias: Floats) -> Value:
+        return self._stateful_lstm(x, kernel, bias)
+
+
+def streaming_metadata(source: Source) -> dict[str, int | bytes]:
+    spec, language = source.spec, source.description.language.encode("utf-8", "replace")
+    return {
+        "metadata_version": GRAPH_VERSION,
+        "metadata_sample_rate": spec.sample_rate,
+        "metadata_feature_win_len": spec.feature_win_len,
+        "metadata_feature_win_step": spec.feature_win_step,
+        "metadata_beam_width": source.description.beam_width,
+        "metadata_alphabet": decoder_alphabet(spec.alphabet).Serialize(),
+        **({"metadata_language": language} if language else {}),
+    }
+
+
+def mfcc_settings(mfcc: FrontEnd) -> tuple[dict[str, object], dict[str, object]]:
+    """The attributes of the AudioSpectrogram operation, and those of Mfcc."""
+    assert isinstance(mfcc, Mfcc)
+    return (
+        {"window_size": mfcc.window_samples, "stride": mfcc.hop_samples, "magnitude_squared": True},
+        {
+            "dct_coefficient_count": mfcc.coefficients,
+            "filterbank_channel_count": mfcc.mel_bands,
+            "lower_frequency_limit": 20.0,
+            "upper_frequency_limit": mfcc.sample_rate / 2,
+        },
+    )

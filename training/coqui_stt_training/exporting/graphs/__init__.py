@@ -1,1 +1,0 @@
-"""One small set of operations, which each file format writes in its own way."""

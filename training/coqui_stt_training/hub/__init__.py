@@ -1,0 +1,1 @@
+"""Fetching, reading and writing models in Hugging Face's layout."""

@@ -1,0 +1,95 @@
+"""Finds a pretrained model's folder, and reads the files in it."""
+
+import re
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from coqui_stt_training.base import log
+from coqui_stt_training.base.errors import CheckpointError, DataError
+from coqui_stt_training.hub.torch_file import TorchFile
+from coqui_stt_training.models.huggingface import StoredTensor
+from coqui_stt_training.text.lines import read_json
+
+_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+
+
+def find_folder(name: str) -> Path:
+    """A local folder as it is, or else the hub's repository of that name, without its weights."""
+    if Path(name).is_dir():
+        return Path(name)
+    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
+        raise CheckpointError(
+            f"--pretrained_model {name} is not a folder. Give one that holds config.json, or a "
+            "name such as facebook/wav2vec2-base-960h."
+        )
+    return _download(name, "*.json")
+
+
+def read_tensors(name: str, folder: Path) -> dict[str, StoredTensor]:
+    for weights in _WEIGHT_FILES:
+        index = folder / f"{weights}.index.json"
+        shards = (
+            read_settings(index).get("weight_map", {}).values() if index.exists() else [weights]
+        )
+        paths = [folder / Path(str(shard)).name for shard in dict.fromkeys(shards)]
+        if not Path(name).is_dir() and not all(path.exists() for path in paths):
+            _download(name, *(path.name for path in paths))
+        if index.exists() or paths[0].exists():
+            return {key: tensor for path in paths for key, tensor in _open(path).items()}
+    raise CheckpointError(f"{name} has no {' or '.join(_WEIGHT_FILES)}. Choose another model.")
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    try:
+        content = read_json(path)
+    except DataError as error:
+        raise CheckpointError(str(error)) from error
+    if not isinstance(content, dict):
+        raise CheckpointError(f"{path} is not a JSON object. Copy the model's folder again.")
+    return content
+
+
+def read_audio_settings(folder: Path) -> dict[str, Any]:
+    """The feature extractor's. transformers 5 keeps them within the processor's."""
+    nested, own = (folder / f"{name}_config.json" for name in ("processor", "preprocessor"))
+    settings = read_settings(nested).get("feature_extractor") if nested.exists() else None
+    if isinstance(settings, dict):
+        return settings
+    return read_settings(own) if own.exists() else {}
+
+
+def _download(name: str, *patterns: str) -> Path:
+    import huggingface_hub
+    from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_bars
+
+    huggingface_hub.logging.set_verbosity_error()
+    if patterns == ("*.json",) or not log.enabled(log.INFO):
+        disable_progress_bars()
+    else:
+        enable_progress_bars()
+    try:
+        return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(patterns)))
+    except Exception as error:  # Its HTTP library's errors come through, and that has changed.
+        raise CheckpointError(
+            f"--pretrained_model {name} is not a folder, and could not be downloaded "
+            f"({type(error).__name__}). Check the name, the network and any HF_TOKEN."
+        ) from error
+
+
+def _open(path: Path) -> dict[str, StoredTensor]:
+    import ml_dtypes  # noqa: F401 - teaches NumPy bfloat16
+    import safetensors
+
+    try:
+        if path.suffix == ".bin":
+            views = TorchFile(path).tensors()
+            return {key: StoredTensor(view.shape, view.read) for key, view in views.items()}
+        file = safetensors.safe_open(path, "np")
+        names = file.keys()
+        shapes = {key: tuple(file.get_slice(key).get_shape()) for key in names}
+        return {key: StoredTensor(shapes[key], partial(file.get_tensor, key)) for key in names}
+    except (OSError, safetensors.SafetensorError) as error:
+        raise CheckpointError(
+            f"{path} is missing, cut short or a Git LFS pointer ({error}). Download it again."
+        ) from error

@@ -1,0 +1,1 @@
+"""A Conformer with a CTC head, for training from scratch."""

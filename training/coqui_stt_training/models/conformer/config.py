@@ -1,0 +1,115 @@
+"""The Conformer's sizes, first weights and training recipe."""
+
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from coqui_stt_training.base.machine import usable_cores
+from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.data.features import Floats, LogMel
+from coqui_stt_training.models.conformer import network
+from coqui_stt_training.models.spec import ModelSpec
+from coqui_stt_training.nn.ops import Frames, Logits, Ops
+
+
+class _Size(NamedTuple):
+    width: int
+    blocks: int
+    heads: int
+    expansion: int
+    kernel_size: int
+    channels: int
+    learning_rate: float
+    batch_seconds: float
+    most_parts: int
+    """Beyond this many cores, sharing each product beats splitting the batch."""
+
+
+_SIZES = {
+    "tiny": _Size(128, 4, 4, 2, 15, 32, 3e-3, 20, 4),
+    "small": _Size(192, 12, 3, 4, 31, 64, 1.5e-3, 120, 4),
+    "medium": _Size(256, 18, 4, 4, 31, 128, 1e-3, 240, 0),
+    "large": _Size(512, 19, 8, 4, 31, 256, 6e-4, 320, 0),
+}
+
+
+@dataclass(frozen=True)
+class ConformerSpec(ModelSpec):
+    """The dimensions are stored, so a checkpoint outlives a change to what its size means."""
+
+    model_type = "conformer"
+    geometry = own_flags = ("model_size",)
+    stored_names: ClassVar = {
+        "kernel_size": "taps",
+        "input_context": "input_reach",
+        "max_distance": "attention_reach",
+    }
+
+    model_size: str
+    width: int
+    blocks: int
+    heads: int
+    expansion: int
+    kernel_size: int
+    channels: int
+    mel_bands: int = 80
+    input_context: int = 5
+    patch_bands: int = 8
+    max_distance: int = 64
+
+    @classmethod
+    def settings_from(cls, config: SttConfig) -> dict[str, Any]:
+        size, names = _SIZES[config.model_size]._asdict(), {field.name for field in fields(cls)}
+        frames = {"feature_win_len": 25, "feature_win_step": 10}
+        return {
+            **{name: size[name] for name in size.keys() & names},
+            **{name: config.given().get(name, value) for name, value in frames.items()},
+            "audio_sample_rate": config.audio_sample_rate,
+            "model_size": config.model_size,
+        }
+
+    def recipe(self, config: SttConfig) -> dict[str, object]:
+        size = _SIZES[self.model_size]
+        cores = usable_cores()
+        by_count = config.is_set("train_batch_size")
+        return {
+            **({"shuffle_batches": True} if by_count else {"batch_seconds": size.batch_seconds}),
+            **({"batch_parts": cores} if cores <= size.most_parts else {}),
+            "dev_batch_size": 16,
+            "learning_rate": size.learning_rate,
+            "lr_schedule": "cosine",
+            "warmup_steps": 1000,
+            "beta2": 0.98,
+            "weight_decay": 0.15,
+            "grad_clip_norm": 50.0,
+            "ema_decay": 0.998,
+            "dropout_rate": 0.1,
+            "speed_perturbation": 0.1,
+            "time_warp": 0.25,
+            "band_warp": 0.04,
+            "consistency_weight": 0.2,
+            "time_mask_share": 0.2,
+            "band_mask_share": 0.2,
+            "memory_cache_mb": 1024,
+        }
+
+    @property
+    def front_end(self) -> LogMel:
+        frames = self.feature_win_len, self.feature_win_step
+        return LogMel(self.audio_sample_rate, *frames, self.mel_bands)
+
+    def network(self, ops: Ops, features: Frames) -> Logits:
+        return network.conformer(ops, features, self)
+
+    def initial_weight(self, name: str, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+        if name.endswith("/distances"):
+            # Each head starts with its own preference for near frames.
+            slopes = np.geomspace(0.5, 0.03, shape[0])[:, None]
+            return np.asarray(-slopes * abs(np.arange(shape[1]) - shape[1] // 2), np.float32)
+        if name == "input/out/bias":
+            # Masked frames are all zeros, and normalising zeros has a huge gradient.
+            return rng.normal(0, 0.1, shape).astype(np.float32)
+        values = super().initial_weight(name, shape, rng)
+        # Small branches make a deep stack start close to the identity.
+        return values / 2 if name.startswith("block") and name.endswith("out/weights") else values

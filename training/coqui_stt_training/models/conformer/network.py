@@ -1,0 +1,47 @@
+"""Subsampling, Conformer blocks with a relative position bias, and a CTC head."""
+
+from typing import TYPE_CHECKING
+
+from coqui_stt_training.nn.ops import Frames, Logits, Ops, Window
+
+if TYPE_CHECKING:
+    from coqui_stt_training.models.conformer.config import ConformerSpec
+
+_SUBSAMPLING = 4
+_INTERMEDIATE_CTC_SHARE = 0.3
+
+
+def conformer(ops: Ops, x: Frames, spec: "ConformerSpec") -> Logits:
+    window = Window.centred(2 * spec.input_context + 1, _SUBSAMPLING)
+    x = ops.patch_embedding(x, "input/patch", spec.channels, window, spec.patch_bands)
+    x = ops.linear(x, "input/out", spec.width, dropout=True)
+    intermediate = []
+    for number in range(spec.blocks):
+        x = _block(ops, x, f"block_{number}", spec)
+        if ops.is_training and number + 1 == spec.blocks // 2:
+            intermediate.append((_INTERMEDIATE_CTC_SHARE, ops.linear(x, "output", spec.classes)))
+    return Logits(ops.linear(x, "output", spec.classes), tuple(intermediate))
+
+
+def _block(ops: Ops, x: Frames, block: str, spec: "ConformerSpec") -> Frames:
+    def feed_forward(x: Frames, name: str) -> Frames:
+        return ops.linear(x, f"{name}/in", spec.expansion * x.width, "swish", dropout=True)
+
+    def attention(x: Frames, name: str) -> Frames:
+        x = ops.linear(x, f"{name}/in", 3 * x.width, bias=False)
+        return ops.attention(x, spec.heads, f"{name}/distances", spec.max_distance)
+
+    def convolution(x: Frames, name: str) -> Frames:
+        x = ops.linear(x, f"{name}/in", 2 * x.width, bias=False)
+        x = ops.gated_convolution(x, f"{name}/taps", spec.kernel_size)
+        return ops.activation(ops.layer_norm(x, f"{name}/inner_norm"), "swish")
+
+    for name, module in (
+        (f"{block}/first", feed_forward),
+        (f"{block}/attention", attention),
+        (f"{block}/convolution", convolution),
+        (f"{block}/second", feed_forward),
+    ):
+        branch = module(ops.layer_norm(x, f"{name}/norm"), name)
+        x += ops.linear(branch, f"{name}/out", x.width, bias=False, dropout=True)
+    return ops.layer_norm(x, f"{block}/norm")

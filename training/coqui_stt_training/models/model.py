@@ -1,0 +1,89 @@
+"""A network with its weights, in TensorFlow."""
+
+import zlib
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import tensorflow as tf
+
+from coqui_stt_training.data.features import Floats, FrontEnd
+from coqui_stt_training.models.spec import ModelSpec
+from coqui_stt_training.nn.backends.packed import kernels
+from coqui_stt_training.nn.backends.packed.clips import Clips
+from coqui_stt_training.nn.backends.packed.fused import FusedOps
+from coqui_stt_training.nn.backends.packed.reference import ReferenceOps
+from coqui_stt_training.nn.ops import Frames, Logits, Ops, Shapes
+
+StoredWeights = Callable[[str], Floats | None]
+
+
+@dataclass(frozen=True)
+class Model:
+    spec: ModelSpec
+    weights: Mapping[str, tf.Variable]
+
+    @classmethod
+    def build(cls, spec: ModelSpec, seed: int, stored: StoredWeights = lambda _: None) -> "Model":
+        """Weights for which `stored` gives None start afresh."""
+        weights = {}
+        for name, shape in spec.weight_shapes().items():
+            if (value := stored(name)) is None:
+                # Seeded by name, so that one layer's size does not change another's values.
+                rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
+                value = spec.initial_weight(name, shape, rng)
+            weights[name] = tf.Variable(value, dtype=tf.float32)
+        return cls(spec, weights)
+
+    def __call__(
+        self,
+        features: tf.Tensor,
+        clips: Clips,
+        dropout: Mapping[str, float] | None = None,
+        product_type: tf.DType = tf.float32,
+    ) -> Logits:
+        """Call it inside a `tf.function`. With `dropout` it trains, and `clips` needs seeds.
+
+        `features` and the logits are [clips, frames, width], padded with zeros.
+        """
+
+        def padded(x: Frames) -> Frames:
+            return replace(x, values=x.time.unpack(x.values))
+
+        ops = _fastest_ops()(self.weights, dropout, product_type)
+        packed = Frames(clips.pack(features), self.spec.front_end.width, clips)
+        final, intermediate = self.spec.network(ops, packed)
+        return Logits(padded(final), tuple((share, padded(x)) for share, x in intermediate))
+
+    @cached_property
+    def front_end(self) -> FrontEnd:
+        weights = {name: self.weights[name].numpy() for name in self.spec.front_end_shapes()}
+        return self.spec.loaded_front_end(weights, _compile)
+
+    def with_copies_of(self, names: Collection[str]) -> "Model":
+        """It shares all other weights with this one."""
+        copies = {name: tf.Variable(self.weights[name]) for name in names}
+        return Model(self.spec, {**self.weights, **copies})
+
+    def batch_signature(self) -> list[tf.TensorSpec]:
+        """Of `as_arrays`. With every size left open, a function is traced only once."""
+        lengths = tf.TensorSpec([None], tf.int32)
+        features = tf.TensorSpec([None, None, self.spec.front_end.width])
+        return [features, lengths, tf.TensorSpec([None, None], tf.int32), lengths]
+
+
+def _fastest_ops() -> type[ReferenceOps]:
+    return FusedOps if kernels.usable() else ReferenceOps
+
+
+def _compile(
+    network: Callable[[Ops, Frames], Frames], fixed: Mapping[str, Floats], varying: Shapes
+) -> Callable[[Floats, Mapping[str, Floats]], Floats]:
+    def run(audio: tf.Tensor, weights: dict[str, tf.Tensor]) -> tf.Tensor:
+        ops = _fastest_ops()({**fixed, **weights})
+        return network(ops, Frames(audio[:, None], 1, Clips(tf.shape(audio)))).values
+
+    signature = [tf.TensorSpec([None]), {n: tf.TensorSpec(shape) for n, shape in varying.items()}]
+    function = tf.function(run, signature, autograph=False)
+    return lambda audio, weights: function(audio, weights).numpy()

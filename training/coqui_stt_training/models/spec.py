@@ -1,0 +1,149 @@
+"""A model without its weights: its sizes, its front end, and its network over `nn.ops`."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from coqui_stt_training.base.errors import FlagError
+from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.data.features import Floats, FrontEnd
+from coqui_stt_training.models.huggingface import HuggingFaceLayout
+from coqui_stt_training.nn.backends.shapes import ShapeOps
+from coqui_stt_training.nn.ops import Frames, Logits, Ops, Shapes, Window
+from coqui_stt_training.text.alphabet import Alphabet
+
+Compiler = Callable[
+    [Callable[[Ops, Frames], Frames], Mapping[str, Floats], Shapes],
+    Callable[[Floats, Mapping[str, Floats]], Floats],
+]
+"""Takes a network on audio, its fixed weights, and the shapes of any that come with each clip."""
+
+
+@dataclass(frozen=True)
+class ModelSpec(ABC):
+    """Stored in every checkpoint. A field that has a flag is named after it."""
+
+    model_type: ClassVar[str]
+    # Fields that decide the weights' shapes, and so cannot change once there are weights.
+    geometry: ClassVar[tuple[str, ...]] = ()
+    # Flags that mean something to this model and not to every other.
+    own_flags: ClassVar[tuple[str, ...]] = ()
+    # The fields that have another name in a checkpoint.
+    stored_names: ClassVar[Mapping[str, str]] = {}
+    # With this, its sizes and first weights can come only from --pretrained_model.
+    huggingface: ClassVar[HuggingFaceLayout | None] = None
+    # Whether it fits the streaming graph of Coqui STT's clients: MFCCs, spliced, and one LSTM.
+    fits_coqui_graph: ClassVar[bool] = False
+
+    alphabet: Alphabet
+    audio_sample_rate: int
+    feature_win_len: int
+    feature_win_step: int
+
+    @property
+    @abstractmethod
+    def front_end(self) -> FrontEnd: ...
+
+    @abstractmethod
+    def network(self, ops: Ops, features: Frames) -> Logits:
+        """A clip's result must not depend on the rest of its batch."""
+
+    def features(self, ops: Ops, audio: Frames) -> Frames:
+        """The front end as a part of the network. Any weights that it has are never trained."""
+        return ops.spectral_features(audio, self.front_end)
+
+    def loaded_front_end(self, weights: Mapping[str, Floats], compiler: Compiler) -> FrontEnd:
+        """One that has weights knows only its sizes until it is given them here."""
+        return self.front_end
+
+    @classmethod
+    def settings_from(cls, config: SttConfig) -> dict[str, Any]:
+        """The fields of a new model, other than its alphabet."""
+        return {f.name: getattr(config, f.name) for f in fields(cls) if hasattr(config, f.name)}
+
+    def recipe(self, config: SttConfig) -> dict[str, object]:
+        """Values for the flags that the user left unset."""
+        return {}
+
+    def dropout_rates(self, config: SttConfig) -> dict[str, float]:
+        """As `Ops` takes them."""
+        return {"": config.dropout_rate}
+
+    def initial_weight(self, name: str, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+        """Glorot uniform for matrices, ones for gains, zeros for biases."""
+        if len(shape) == 1:
+            return np.full(shape, name.endswith("gamma"), np.float32)
+        limit = math.sqrt(6 / (math.prod(shape[:-1]) + shape[-1]))
+        values = rng.random(shape, np.float32)
+        values *= 2 * limit
+        values -= limit
+        return values
+
+    @property
+    def sample_rate(self) -> int:
+        return self.audio_sample_rate
+
+    @property
+    def classes(self) -> int:
+        """The labels and the blank."""
+        return self.alphabet.size + 1
+
+    @property
+    def frame_seconds(self) -> float:
+        """From one output frame to the next."""
+        return (
+            math.prod(window.stride for window in self._outline[1]) * self.feature_win_step / 1000
+        )
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(map(math.prod, self.weight_shapes().values()))
+
+    def front_end_shapes(self) -> Shapes:
+        ops = ShapeOps()
+        self.features(ops, ops.input(1))
+        return ops.shapes
+
+    def weight_shapes(self) -> Shapes:
+        return self.front_end_shapes() | self._outline[0].shapes
+
+    def layers(self) -> list[str]:
+        """The network's, from input to output."""
+        return list(self._outline[0].layers)
+
+    def weights_of(self, layers: Collection[str]) -> list[str]:
+        return [name for layer in layers for name in self._outline[0].layers[layer]]
+
+    def trainable(self, frozen_layers: int = 0) -> list[str]:
+        if frozen_layers >= len(layers := self.layers()):
+            raise FlagError(
+                f"--freeze_layers {frozen_layers} leaves nothing to train. "
+                f"Give at most {len(layers) - 1}."
+            )
+        return self.weights_of(layers[frozen_layers:])
+
+    def activation_bytes(self, feature_frames: int, trainable: Collection[str]) -> int:
+        """A low estimate for one clip in a step. The layers below all trained ones keep nothing."""
+        ops, kept = self._outline[0], 0
+        for layer, weights in ops.layers.items():
+            if kept or any(name in trainable for name in weights):
+                kept += ops.kept[layer]
+        return 4 * feature_frames * max(kept, *ops.kept.values())
+
+    def frames_from_features(self, frames: int) -> int:
+        for window in self._outline[1]:
+            frames = max(0, window.outputs(frames))
+        return frames
+
+    def output_frames(self, samples: int) -> int:
+        return self.frames_from_features(self.front_end.frame_count(samples))
+
+    @cached_property
+    def _outline(self) -> tuple[ShapeOps, tuple[Window, ...]]:
+        ops = ShapeOps()
+        return ops, self.network(ops, ops.input(self.front_end.width)).final.time

@@ -1,0 +1,1 @@
+"""Each back end runs the same networks to another end."""

@@ -1,0 +1,118 @@
+"""The primitives in ONNX."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+
+from coqui_stt_training.data.features import Floats
+from coqui_stt_training.nn.backends.graph.primitives import Binary, Graph, Unary, Value
+
+# Those of ONNX Runtime 1.13 and later, whichever release of onnx writes the file.
+_OPSET, _IR_VERSION = 17, 8
+_BINARY = {
+    "add": "Add",
+    "divide": "Div",
+    "matmul": "MatMul",
+    "maximum": "Max",
+    "minimum": "Min",
+    "multiply": "Mul",
+    "subtract": "Sub",
+}
+# From input, candidate, forget, output to ONNX's input, output, forget, candidate.
+_GATE_ORDER = [0, 3, 2, 1]
+
+
+class OnnxGraph(Graph):
+    def __init__(self) -> None:
+        opsets = [helper.make_opsetid("", _OPSET)]
+        self._model = helper.make_model(
+            helper.make_graph([], "speech_to_text", [], []),
+            opset_imports=opsets,
+            ir_version=_IR_VERSION,
+            producer_name="coqui_stt_training",
+        )
+        self._graph = self._model.graph
+
+    def input(self, name: str, shape: Sequence[int | str]) -> Value:
+        self._graph.input.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+        return Value(self, name)
+
+    def finish(
+        self, name: str, result: Value, shape: Sequence[int | str], metadata: Mapping[str, str]
+    ) -> bytes:
+        self._graph.node.append(helper.make_node("Identity", [result.handle], [name]))
+        self._graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+        helper.set_model_props(self._model, dict(metadata))
+        content: bytes = self._model.SerializeToString()
+        onnx.checker.check_model(content)
+        return content
+
+    def constant(self, values: NDArray[Any]) -> Value:
+        name = f"constant_{len(self._graph.initializer)}"
+        self._graph.initializer.append(numpy_helper.from_array(values, name))
+        return Value(self, name)
+
+    def unary(self, name: Unary, values: Value) -> Value:
+        if name == "gelu":
+            return values * (self._op("Erf", values / math.sqrt(2)) + 1) * 0.5
+        return self._op(name.capitalize(), values)
+
+    def binary(self, name: Binary, left: Value, right: Value) -> Value:
+        return self._op(_BINARY[name], left, right)
+
+    def reshape(self, values: Value, shape: Sequence[int]) -> Value:
+        return self._op("Reshape", values, self._integers(shape))
+
+    def transpose(self, values: Value, order: Sequence[int]) -> Value:
+        return self._op("Transpose", values, perm=order)
+
+    def split(self, values: Value, count: int, axis: int) -> list[Value]:
+        return self._op_with_results("Split", count, values, axis=axis)
+
+    def pad(self, rows: Value, before: int, after: int) -> Value:
+        return self._op("Pad", rows, self._integers([before, 0, after, 0]))
+
+    def mean(self, values: Value, axis: int) -> Value:
+        return self._op("ReduceMean", values, axes=[axis])
+
+    def running_sum(self, rows: Value) -> Value:
+        return self._op("CumSum", rows, self._integers(0))
+
+    def columns(self, table: Floats, numbers: Value) -> Value:
+        whole = self._op("Cast", numbers, to=TensorProto.INT32)
+        return self._op("Gather", self.constant(table), whole, axis=1)
+
+    def convolve(
+        self, image: Value, kernel: Floats, bias: Floats, strides: tuple[int, int], groups: int
+    ) -> Value:
+        weights = self.constant(kernel.transpose(3, 2, 0, 1)), self.constant(bias)
+        planes = self.transpose(image, [0, 3, 1, 2])
+        planes = self._op("Conv", planes, *weights, strides=strides, group=groups)
+        return self.transpose(planes, [0, 2, 3, 1])
+
+    def lstm(self, rows: Value, kernel: Floats, bias: Floats) -> Value:
+        units = len(bias) // 4
+        matrices = kernel.T.reshape(4, units, 2 * units)[_GATE_ORDER].reshape(1, 4 * units, -1)
+        biases = np.pad(bias.reshape(4, units)[_GATE_ORDER].ravel(), (0, 4 * units))
+        weights = map(self.constant, [*np.split(matrices, 2, axis=2), biases[None]])
+        hidden = self._op("LSTM", self.reshape(rows, [-1, 1, units]), *weights, hidden_size=units)
+        return self.reshape(hidden, [-1, units])
+
+    def _integers(self, values: Sequence[int] | int) -> Value:
+        return self.constant(np.array(values, np.int64))
+
+    def _op(self, kind: str, *inputs: Value, **attributes: Any) -> Value:
+        return self._op_with_results(kind, 1, *inputs, **attributes)[0]
+
+    def _op_with_results(
+        self, kind: str, count: int, *inputs: Value, **attributes: Any
+    ) -> list[Value]:
+        names = [f"{kind}_{len(self._graph.node)}_{number}" for number in range(count)]
+        handles = [value.handle for value in inputs]
+        self._graph.node.append(helper.make_node(kind, handles, names, **attributes))
+        return [Value(self, name) for name in names]

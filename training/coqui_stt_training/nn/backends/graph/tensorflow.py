@@ -1,0 +1,56 @@
+"""The primitives in TensorFlow. Use them inside a `tf.Graph`."""
+
+import math
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from coqui_stt_training.data.features import Floats
+from coqui_stt_training.nn.backends.graph.primitives import Binary, Graph, Unary, Value
+
+
+class TensorFlowGraph(Graph):
+    def constant(self, values: Floats) -> Value:
+        return Value(self, tf.constant(values))
+
+    def unary(self, name: Unary, values: Value) -> Value:
+        if name == "gelu":
+            return values * 0.5 * (Value(self, tf.math.erf((values / math.sqrt(2)).handle)) + 1)
+        module = tf.nn if name in ("relu", "softmax") else tf.math
+        return Value(self, getattr(module, name)(values.handle))
+
+    def binary(self, name: Binary, left: Value, right: Value) -> Value:
+        return Value(self, getattr(tf, name)(left.handle, right.handle))
+
+    def reshape(self, values: Value, shape: Sequence[int]) -> Value:
+        return Value(self, tf.reshape(values.handle, shape))
+
+    def transpose(self, values: Value, order: Sequence[int]) -> Value:
+        return Value(self, tf.transpose(values.handle, order))
+
+    def split(self, values: Value, count: int, axis: int) -> list[Value]:
+        return [Value(self, part) for part in tf.split(values.handle, count, axis)]
+
+    def pad(self, rows: Value, before: int, after: int) -> Value:
+        return Value(self, tf.pad(rows.handle, [[before, after], [0, 0]]))
+
+    def mean(self, values: Value, axis: int) -> Value:
+        return Value(self, tf.reduce_mean(values.handle, axis, keepdims=True))
+
+    def running_sum(self, rows: Value) -> Value:
+        return Value(self, tf.cumsum(rows.handle))
+
+    def columns(self, table: Floats, numbers: Value) -> Value:
+        return Value(self, tf.gather(table, tf.cast(numbers.handle, tf.int32), axis=1))
+
+    def convolve(
+        self, image: Value, kernel: Floats, bias: Floats, strides: tuple[int, int], groups: int
+    ) -> Value:
+        steps = [1, *strides, 1]
+        if groups == kernel.shape[3] > 1:
+            filters = kernel.transpose(0, 1, 3, 2)
+            return Value(self, tf.nn.depthwise_conv2d(image.handle, filters, steps, "VALID")) + bias
+        # Group by group, since not every release of TensorFlow has grouped convolution on a CPU.
+        pairs = zip(tf.split(image.handle, groups, 3), tf.split(kernel, groups, 3), strict=True)
+        parts = [tf.nn.conv2d(part, filters, steps, "VALID") for part, filters in pairs]
+        return Value(self, tf.concat(parts, 3)) + bias

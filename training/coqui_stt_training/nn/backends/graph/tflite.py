@@ -1,0 +1,101 @@
+"""The primitives in TFLite."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from coqui_stt_training.data.features import Floats
+from coqui_stt_training.nn.backends.graph.primitives import Binary, Graph, Unary, Value
+from stt.tflite.writer import Writer, schema
+
+Quantization = Literal["none", "by matrix", "by output"]
+
+_NAMES = {
+    "divide": "DIV",
+    "matmul": "BATCH_MATMUL",
+    "multiply": "MUL",
+    "sigmoid": "LOGISTIC",
+    "subtract": "SUB",
+}
+_FEWEST_WEIGHTS_QUANTISED = 1024
+_GROUPED_CONVOLUTION_VERSION = 6
+
+
+class TfliteGraph(Graph):
+    def __init__(self, quantization: Quantization, kept_float: Iterable[Floats]) -> None:
+        self.writer = Writer()
+        self._quantization = quantization
+        # Both by the array's identity. An unrolled loop so stores its weights once.
+        self._kept_float = {id(weights): weights for weights in kept_float}
+        self._stored: dict[int, tuple[Floats, int]] = {}
+
+    def input(self, name: str, shape: Sequence[int]) -> Value:
+        return Value(self, self.writer.input(name, shape))
+
+    def op(self, name: str, *inputs: Any, **options: Any) -> Value:
+        """An input that is not a Value becomes a constant."""
+        tensors = [v.handle if isinstance(v, Value) else self.writer.constant(v) for v in inputs]
+        return Value(self, self.writer.op(name, *tensors, **options))
+
+    def constant(self, values: Floats) -> Value:
+        return Value(self, self.writer.constant(values))
+
+    def unary(self, name: Unary, values: Value) -> Value:
+        options = {"beta": 1.0} if name == "softmax" else {}
+        return self.op(_NAMES.get(name, name.upper()), values, **options)
+
+    def binary(self, name: Binary, left: Value, right: Value) -> Value:
+        return self.op(_NAMES.get(name, name.upper()), left, right)
+
+    def reshape(self, values: Value, shape: Sequence[int]) -> Value:
+        return self.op("RESHAPE", values, shape)
+
+    def transpose(self, values: Value, order: Sequence[int]) -> Value:
+        return self.op("TRANSPOSE", values, order)
+
+    def split(self, values: Value, count: int, axis: int) -> list[Value]:
+        inputs = self.writer.constant(axis), values.handle
+        parts = self.writer.op_with_results("SPLIT", count, *inputs, numSplits=count)
+        return [Value(self, part) for part in parts]
+
+    def unstack(self, values: Value, count: int) -> list[Value]:
+        parts = self.writer.op_with_results("UNPACK", count, values.handle, num=count)
+        return [Value(self, part) for part in parts]
+
+    def pad(self, rows: Value, before: int, after: int) -> Value:
+        return self.op("PAD", rows, [[before, after], [0, 0]])
+
+    def mean(self, values: Value, axis: int) -> Value:
+        return self.op("MEAN", values, [axis], keepDims=True)
+
+    def running_sum(self, rows: Value) -> Value:
+        return self.op("CUMSUM", rows, 0)
+
+    def columns(self, table: Floats, numbers: Value) -> Value:
+        return self.op("GATHER", table, self.op("CAST", numbers, kind="INT32"), axis=1)
+
+    def convolve(
+        self, image: Value, kernel: Floats, bias: Floats, strides: tuple[int, int], groups: int
+    ) -> Value:
+        options = {"padding": schema().Padding.VALID, "strideH": strides[0], "strideW": strides[1]}
+        if groups == kernel.shape[3] > 1:
+            filters = kernel.transpose(2, 0, 1, 3)
+            return self.op("DEPTHWISE_CONV_2D", image, filters, bias, depthMultiplier=1, **options)
+        version = _GROUPED_CONVOLUTION_VERSION if groups > 1 else 1
+        filters = kernel.transpose(3, 0, 1, 2)
+        return self.op("CONV_2D", image, filters, bias, version=version, **options)
+
+    def dense(self, rows: Value, weights: Floats, bias: Floats | None = None) -> Value:
+        if id(weights) not in self._stored:
+            self._stored[id(weights)] = weights, self._store(weights)
+        offsets = self.writer.constant(np.zeros(weights.shape[1]) if bias is None else bias)
+        return Value(self, self.writer.product(rows.handle, self._stored[id(weights)][1], offsets))
+
+    def _store(self, weights: Floats) -> int:
+        matrix, is_kept = weights.T, id(weights) in self._kept_float
+        if self._quantization == "none" or is_kept or matrix.size < _FEWEST_WEIGHTS_QUANTISED:
+            return self.writer.constant(matrix)
+        axis = 1 if self._quantization == "by output" else None
+        scales = np.maximum(abs(matrix).max(axis=axis, keepdims=True), 1e-10) / 127
+        return self.writer.constant(np.rint(matrix / scales).astype(np.int8), scales)

@@ -1,0 +1,1 @@
+"""TensorFlow, on clips stored end to end, so that no work is spent on padding."""

@@ -1,0 +1,60 @@
+"""Where each clip lies among the frames of all, and between that layout and a padded one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import tensorflow as tf
+
+from coqui_stt_training.nn.ops import Window
+
+
+@dataclass(frozen=True)
+class Clips:
+    lengths: tf.Tensor
+    seeds: tf.Tensor | None = None
+    """One a clip, in training."""
+
+    @cached_property
+    def positions(self) -> tf.Tensor:
+        """Each frame's clip and time."""
+        return tf.cast(tf.where(tf.sequence_mask(self.lengths)), tf.int32)
+
+    @cached_property
+    def dropout_keys(self) -> tf.Tensor:
+        """Each frame's depends only on its clip's seed and its own time, not on the batch."""
+        if self.seeds is None:
+            return tf.zeros([0], tf.int32)
+        clip, time = tf.unstack(tf.cast(self.positions, tf.int64), axis=1)
+        keys = tf.gather(tf.cast(self.seeds, tf.int64), clip) + time * 0x632BE5AB
+        return tf.cast(keys % 2**31, tf.int32)
+
+    def after(self, window: Window) -> "Clips":
+        if window.outputs(1) == window.stride == 1:
+            return self
+        return Clips(tf.maximum(window.outputs(self.lengths), 0), self.seeds)
+
+    def pack(self, padded: tf.Tensor) -> tf.Tensor:
+        """[clips, time, width] to [frames of all clips, width]."""
+        if self.lengths.shape == [1]:
+            return padded[0, : self.lengths[0]]
+        return tf.gather_nd(padded, self.positions)
+
+    def unpack(self, packed: tf.Tensor) -> tf.Tensor:
+        """[frames of all clips, width] to [clips, longest, width], padded with zeros."""
+        if self.lengths.shape == [1]:
+            return packed[None]
+        longest = tf.maximum(tf.reduce_max(self.lengths), 1)
+        shape = [tf.size(self.lengths), longest, packed.shape[1]]
+        return tf.scatter_nd(self.positions, packed, shape)
+
+    def padded(self, packed: tf.Tensor, window: Window) -> tf.Tensor:
+        padding = [[0, 0], [window.before, window.after], [0, 0]]
+        return tf.pad(self.unpack(packed), padding) if any(padding[1]) else self.unpack(packed)
+
+    def windows(self, packed: tf.Tensor, window: Window) -> tf.Tensor:
+        """For each frame of the output, the frames of its window, side by side."""
+        padded, width = self.padded(packed, window), packed.shape[1]
+        clip, time = tf.unstack(self.after(window).positions, axis=1)
+        starts = clip * tf.shape(padded)[1] + time * window.stride
+        rows = tf.gather(tf.reshape(padded, [-1, width]), starts[:, None] + tf.range(window.size))
+        return tf.reshape(rows, [-1, window.size * width])

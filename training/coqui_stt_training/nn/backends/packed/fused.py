@@ -1,0 +1,129 @@
+"""The operations that have a C++ kernel for the CPU, and their gradients."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from coqui_stt_training.nn.backends.packed import kernels
+from coqui_stt_training.nn.backends.packed.clips import Clips
+from coqui_stt_training.nn.backends.packed.reference import ReferenceOps
+from coqui_stt_training.nn.ops import Activation, Frames, Tensor
+
+_SELF_GATED = {"swish": "SttSwish", "gelu": "SttGelu"}
+_MOSTLY_ZERO = ("SttClippedRelu", "SttClippedReluGrad")
+
+
+class FusedOps(ReferenceOps):
+    def _with_dropout(
+        self, name: str, values: Tensor, time: Clips, rate: float, *rest: object
+    ) -> Tensor:
+        keys = time.dropout_keys if rate else tf.zeros([0], tf.int32)
+        inputs = [values, keys, next(self._dropout_sites), float(rate), *rest]
+        return kernels.call(name, inputs, [values.shape])[0]
+
+    def _drop(self, values: Tensor, time: Clips, rate: float) -> Tensor:
+        return self._with_dropout("SttDropout", values, time, rate)
+
+    def _clipped_relu(
+        self, inputs: Tensor, weights: Tensor, bias: Tensor, top: float, time: Clips, rate: float
+    ) -> Tensor:
+        bias = tf.zeros(weights.shape[1]) if bias is None else bias
+        sums = _sparse_product(inputs, weights)
+        rest = bias, float(top), inputs, weights
+        return self._with_dropout("SttClippedRelu", sums, time, rate, *rest)
+
+    def _finish(
+        self, sums: Tensor, bias: Tensor, activation: Activation | None, time: Clips, rate: float
+    ) -> Tensor:
+        if activation not in _SELF_GATED:
+            return super()._finish(sums, bias, activation, time, rate)
+        bias = tf.zeros(sums.shape[1]) if bias is None else bias
+        return self._with_dropout(_SELF_GATED[activation], sums, time, rate, bias)
+
+    def _layer_norm(self, x: Frames, gamma: Tensor, beta: Tensor, epsilon: float) -> Tensor:
+        return kernels.call("SttLayerNorm", [x.values, gamma, beta, epsilon], [x.values.shape])[0]
+
+    def _attention(self, x: Frames, heads: int, table: Tensor | None) -> Tensor:
+        inputs = [x.values, x.time.lengths, tf.zeros([heads, 1]) if table is None else table]
+        return kernels.call("SttAttention", inputs, [[None, x.width // 3]])[0]
+
+    def _gated_convolution(self, x: Frames, kernel: Tensor) -> Tensor:
+        inputs = [x.values, x.time.lengths, kernel]
+        return kernels.call("SttGatedConvolution", inputs, [[None, x.width // 2]])[0]
+
+    def _lstm(self, x: Frames, kernel: Tensor, bias: Tensor) -> Tensor:
+        """Only the recurrence runs frame by frame. All else is a few large matrix products."""
+        kernel, units = tf.convert_to_tensor(kernel), x.width
+        inputs = [kernel, x.time.lengths, _sparse_product(x.values, kernel[:units]), bias, x.values]
+        return kernels.call("SttLstm", inputs, [[None, units], [None, 4 * units], [None, units]])[0]
+
+
+def _sparse_product(left: Tensor, right: Tensor, transpose_left: bool = False) -> Tensor:
+    """Skips zeros where a ReLU has made many. It has no gradient."""
+    if left.op.type not in _MOSTLY_ZERO:
+        return tf.stop_gradient(tf.matmul(left, right, transpose_a=transpose_left))
+    shape = [left.shape[int(transpose_left)], right.shape[1]]
+    (result,) = kernels.call("SttSparseProduct", [left, right, int(transpose_left)], [shape])
+    return tf.stop_gradient(result)
+
+
+@kernels.gradient_of("SttSwish")
+@kernels.gradient_of("SttGelu")
+def _self_gated_gradient(operation: tf.Operation, d_output: Tensor) -> list[Any]:
+    _, values, *rest = operation.inputs
+    (d_values,) = kernels.call(f"{operation.type}Grad", [d_output, *rest, values], [values.shape])
+    return [None, d_values, None, None, None, kernels.bias_gradient(d_values)]
+
+
+@kernels.gradient_of("SttLayerNorm")
+def _layer_norm_gradient(operation: tf.Operation, d_output: Tensor) -> list[Any]:
+    _, values, gamma, _, epsilon = operation.inputs
+    inputs, shapes = [d_output, values, gamma, epsilon], [values.shape, gamma.shape, gamma.shape]
+    return [None, *kernels.call("SttLayerNormGrad", inputs, shapes), None]
+
+
+@kernels.gradient_of("SttDropout")
+def _dropout_gradient(operation: tf.Operation, d_output: Tensor) -> list[Any]:
+    (d_input,) = kernels.call("SttDropout", [d_output, *operation.inputs[2:]], [d_output.shape])
+    return [None, d_input, None, None, None]
+
+
+@kernels.gradient_of("SttClippedRelu")
+def _clipped_relu_gradient(operation: tf.Operation, d_output: Tensor) -> list[Any]:
+    rate, _, clip, inputs, weights = operation.inputs[4:]
+    (output,) = operation.outputs
+    (d_sums,) = kernels.call("SttClippedReluGrad", [d_output, output, rate, clip], [output.shape])
+    d_inputs = _sparse_product(d_sums, tf.transpose(weights))
+    d_weights = tf.transpose(_sparse_product(d_sums, inputs, transpose_left=True))
+    return [*[None] * 5, kernels.bias_gradient(d_sums), None, d_inputs, d_weights]
+
+
+@kernels.gradient_of("SttAttention")
+@kernels.gradient_of("SttGatedConvolution")
+def _across_time_gradient(operation: tf.Operation, d_output: Tensor) -> list[Any]:
+    _, values, lengths, weights = operation.inputs
+    inputs, shapes = [values, lengths, weights, d_output], [values.shape, weights.shape]
+    d_values, d_weights = kernels.call(f"{operation.type}Grad", inputs, shapes)
+    return [None, d_values, None, d_weights]
+
+
+@kernels.gradient_of("SttLstm")
+def _lstm_gradient(operation: tf.Operation, d_hidden: Tensor, *_unused: Tensor) -> list[Any]:
+    _, kernel, lengths, _, _, inputs = operation.inputs
+    hidden, gates, cell = operation.outputs
+    (d_gates,) = kernels.call(
+        "SttLstmGrad", [kernel, lengths, d_hidden, gates, cell], [gates.shape]
+    )
+    # Not sooner: the loop frees more memory than this takes.
+    with tf.control_dependencies([d_gates]):
+        factors = inputs, _previous_frames(hidden, lengths)
+    d_kernel = tf.concat([_sparse_product(one, d_gates, True) for one in factors], axis=0)
+    d_inputs = tf.matmul(d_gates, kernel[: hidden.shape[1]], transpose_b=True)
+    return [None, d_kernel, None, None, kernels.bias_gradient(d_gates), d_inputs]
+
+
+def _previous_frames(frames: Tensor, lengths: Tensor) -> Tensor:
+    """Each frame's predecessor in its clip, and zeros for a clip's first."""
+    starts = tf.boolean_mask(tf.cumsum(lengths, exclusive=True), lengths > 0)
+    zeros = tf.zeros([tf.size(starts), frames.shape[1]])
+    return tf.tensor_scatter_nd_update(tf.roll(frames, 1, axis=0), starts[:, None], zeros)

@@ -1,0 +1,73 @@
+"""Runs a network without values, to learn its weights, frame rate and memory."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from coqui_stt_training.data.features import FrontEnd
+from coqui_stt_training.nn.ops import Frames, Ops, Shapes, Window
+
+
+class ShapeOps(Ops):
+    """A frame's `time` is the windows that led to it."""
+
+    def __init__(self) -> None:
+        super().__init__({})
+        self.shapes: Shapes = {}
+        self.layers: dict[str, list[str]] = {}
+        """Each layer's weights. A layer starts with the first weight under a new top-level name."""
+        self.kept: Counter[str] = Counter()
+        """The values that each layer keeps for its gradient, for a frame of the input."""
+
+    @staticmethod
+    def input(width: int) -> Frames:
+        return Frames(0.0, width, ())
+
+    def weight(self, name: str, *shape: int) -> Any:
+        if name not in self.shapes:
+            self.layers.setdefault(name.partition("/")[0], [])
+            self.layers[self._layer].append(name)
+            self.shapes[name] = shape
+        return np.broadcast_to(np.float32(0), shape)
+
+    def spectral_features(self, audio: Frames, front_end: FrontEnd) -> Frames:
+        return self.input(front_end.width)
+
+    @property
+    def _layer(self) -> str:
+        return next(reversed(self.layers), "")
+
+    def _keep(self, x: Frames, width: float) -> float:
+        self.kept[self._layer] += int(width / math.prod(window.stride for window in x.time))
+        return 0.0
+
+    def _time_after(self, time: Any, window: Window) -> Any:
+        return time if window.outputs(1) == window.stride == 1 else (*time, window)
+
+    def _linear(self, x: Frames, weights: Any, bias: Any, context: int, *rest: Any) -> Any:  # type: ignore[override]
+        # A ReLU's gradient needs only its output.
+        return self._keep(x, weights.shape[1] * (1 if rest[0] in (None, "relu") else 2))
+
+    def _activate(self, x: Frames, *_: Any) -> Any:  # type: ignore[override]
+        return self._keep(x, x.width)
+
+    _layer_norm = _standardize_over_time = _activate  # type: ignore[assignment]
+
+    def _attention(self, x: Frames, heads: int, table: Any) -> Any:
+        return self._keep(x, x.width / 3)
+
+    def _convolution(
+        self, x: Frames, kernel: Any, bias: Any, window: Window, activation: Any
+    ) -> Any:
+        return self._keep(x, kernel.shape[-1] / window.stride)
+
+    def _gated_convolution(self, x: Frames, kernel: Any) -> Any:
+        return self._keep(x, x.width / 2)
+
+    def _patches(self, x: Frames, weights: Any, bias: Any, window: Window) -> Any:
+        return self._keep(x, 2 * x.width * window.size / window.stride)
+
+    def _lstm(self, x: Frames, kernel: Any, bias: Any) -> Any:
+        return self._keep(x, 6 * x.width)  # Four gates, the cell and the output.
