@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from coqui_stt_training import train
 from coqui_stt_training.base.errors import FlagError
 from coqui_stt_training.catalog.folder import require_checkpoint
 from coqui_stt_training.config.parsing import parse_flags
@@ -13,9 +14,12 @@ from coqui_stt_training.config.saved import flags_to_save
 from coqui_stt_training.config.settings import make_config
 from coqui_stt_training.preflight.model_choice import choose_model
 from coqui_stt_training.preflight.recipe import with_recipe
+from tests import runs
+from tests.pretrained import tiny
 from tests.support import FIXTURES, needs_shared
 
 RELEASE_2_0 = Path(__file__).parents[1] / "formats/2.0"
+FOLDERS = {"checkpoint_dir", "load_checkpoint_dir", "save_checkpoint_dir", "summary_dir"}
 
 
 @pytest.fixture(autouse=True)
@@ -103,6 +107,38 @@ def test_a_file_of_release_2_0_gives_the_settings_that_its_run_recorded(model, m
     assert {name for name, v in run["flags"].items() if found[name] != v} <= from_model
     for name in ("beam_width", "lm_alpha", "cutoff_top_n", "summary_dir", "dropout_rate2"):
         assert not config.is_set(name)
+
+
+def test_a_file_of_release_2_1_gives_what_was_typed():
+    config = parse(f"--config_path {RELEASE_2_0.parent}/2.1/conformer/flags.txt")
+    typed = (
+        "--model_type conformer --model_size tiny --train_files one.csv --checkpoint_dir conformer"
+    )
+    assert config.given() == parse(f"{typed} --max_steps 1 --beta2 0.999 --skip_batch_test").given()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"n_hidden": 16},
+        {"model_type": "conformer", "model_size": "tiny"},
+        {"pretrained_model": str(tiny.BASE)},
+    ],
+    ids=["deepspeech", "conformer", "wav2vec2"],
+)
+def test_a_run_repeated_in_another_folder_gives_the_same_weights(flags, model):
+    old = Path(flags["checkpoint_dir"])
+    kept = ("train_files", "checkpoint_dir", "skip_batch_test")
+    train.main(runs.as_arguments({name: flags[name] for name in kept} | model | {"max_steps": 2}))
+    before = {path: path.stat().st_mtime_ns for path in old.rglob("*")}
+    train.main(["--config_path", f"{old}/flags.txt", "--save_checkpoint_dir", "new"])
+    assert {path: path.stat().st_mtime_ns for path in old.rglob("*")} == before
+    runs.assert_same_tensors(runs.tensors(old), runs.tensors("new"), 1e-6)
+    first, second = (json.loads(Path(f, "runs.jsonl").read_text()) for f in (old, "new"))
+    for key in ("flags", "flags_given"):
+        differing = {name for name, value in first[key].items() if value != second[key].get(name)}
+        assert first[key].keys() ^ second[key].keys() <= FOLDERS
+        assert differing <= FOLDERS
 
 
 @needs_shared

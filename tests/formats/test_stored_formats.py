@@ -18,7 +18,7 @@ from tests import runs
 from tests.exporting.helpers import checkpoint_outputs
 from tests.formats.make_files import CLIP, WORDS, write_packages, write_reports
 
-RELEASES = sorted(Path(__file__).parent.glob("[0-9]*"))
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("[0-9]*/exports"))
 MODELS = ("deepspeech", "conformer", "wav2vec2")
 
 

@@ -1,6 +1,5 @@
 """flags.txt and alphabet.txt, which Coqui STT and users' scripts read beside checkpoints."""
 
-import dataclasses
 import itertools
 import json
 from contextlib import suppress
@@ -9,19 +8,18 @@ from pathlib import Path
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.base.files import write_atomically
-from coqui_stt_training.config.parsing import CONFIG_FORMAT_VERSION
-from coqui_stt_training.config.settings import SttConfig, parse_byte_count
+from coqui_stt_training.config.saved import flags_to_save
+from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.text.alphabet import Alphabet
 
 
 def write_companions(folder: Path, spec: ModelSpec, config: SttConfig) -> None:
-    flags = {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
-    flags |= {name: getattr(spec, name) for name in flags.keys() & vars(spec).keys()}
-    flags["model_type"] = spec.model_type
-    flags["bytes_output_mode"] = spec.alphabet.bytes_mode
-    flags["read_buffer"] = parse_byte_count("read_buffer", config.read_buffer)
-    flags["format_version"] = CONFIG_FORMAT_VERSION
+    model = vars(spec) | {
+        "model_type": spec.model_type,
+        "bytes_output_mode": spec.alphabet.bytes_mode,
+    }
+    flags = flags_to_save(config, model, spec.settings_from(config))
     write_atomically(folder / "flags.txt", json.dumps(flags, indent=2, default=str))
     _write_alphabet(folder / "alphabet.txt", spec.alphabet.characters)
 

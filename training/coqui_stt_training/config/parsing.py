@@ -17,8 +17,6 @@ from coqui_stt_training.config.settings import SttConfig, overlay
 from coqui_stt_training.config.source_names import allow_pipes, split_sources
 from coqui_stt_training.text.lines import read_json, read_lines
 
-CONFIG_FORMAT_VERSION = 1
-
 _FILE_FLAGS = ("config_path", "flagfile")
 _DEEPEST_FLAGFILE = 8
 
