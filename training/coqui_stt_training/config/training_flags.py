@@ -12,7 +12,7 @@ class TrainingFlags(Flags):
 
     epochs: int = flag(75, "Passes in this run. max_steps or max_time lifts the default.", least=0)
     max_steps: int = flag(0, "End after this many steps; 0 no limit.", least=0)
-    max_time: str = flag("", "End after this long, such as 90s, 30m or 1h30m.")
+    max_time: str = flag("", "Train for this long after step 1, such as 90s, 30m or 1h30m.")
     validate_every_steps: int = flag(0, "Validate every N steps; 0 after each epoch.", least=0)
     random_seed: int = flag(
         4568, "Seeds initial weights, dropout and shuffling.", least=0, most=2**64 - 1

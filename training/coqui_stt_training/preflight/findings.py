@@ -55,7 +55,7 @@ UNWRITABLE_OUTPUT = _kind(
 DISK_SPACE = _kind(
     "disk_space",
     "fatal",
-    "Too little disk space for the checkpoints",
+    "Too little disk space",
     "Free some space, lower --max_to_keep, or save to another disk.",
 )
 
