@@ -22,7 +22,7 @@ import soundfile
 from coqui_stt_training import align, transcribe
 from coqui_stt_training.data.audio import load_audio
 from coqui_stt_training.data.manifest import read_manifest
-from coqui_stt_training.scoring.results import SampleResult
+from coqui_stt_training.evaluation.results import SampleResult
 
 RATE = 16_000
 

@@ -8,9 +8,9 @@ import numpy as np
 from client_runs import read_clips, run_client, same_words
 
 from coqui_stt_training import api
-from coqui_stt_training.inference.decoding import make_decoder
-from coqui_stt_training.preflight.model_choice import choose_model
-from coqui_stt_training.scoring.results import SampleResult, SetResult
+from coqui_stt_training.checkpoints.model_choice import choose_model
+from coqui_stt_training.decoding.decoders import make_decoder
+from coqui_stt_training.evaluation.results import SampleResult, SetResult
 
 EXPORTS = {
     "TFLite, 8 bits": {},

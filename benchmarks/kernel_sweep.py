@@ -19,11 +19,11 @@ SCRATCH = ({"n_hidden": 256}, {"model_type": "conformer", "model_size": "tiny"})
 def run_model(flags, lengths):
     from coqui_stt_training import api
     from coqui_stt_training.checkpoints.loading import load_model
+    from coqui_stt_training.checkpoints.model_choice import choose_model
     from coqui_stt_training.data.batch import Example
     from coqui_stt_training.data.sample import Sample
     from coqui_stt_training.inference.acoustic import AcousticModel
-    from coqui_stt_training.preflight.model_choice import choose_model
-    from tests.trainer.steps import training_step
+    from tests.training.steps import training_step
 
     model = load_model(choose_model(api.make_config(**flags), "train", lambda: ["a b"]))
     acoustic, hop = AcousticModel(model), model.front_end.hop_samples

@@ -14,8 +14,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from coqui_stt_training.catalog.folder import find_checkpoint
-from coqui_stt_training.catalog.pointers import LAST
+from coqui_stt_training.checkpoints.folder import find_checkpoint
+from coqui_stt_training.checkpoints.pointers import LAST
 from tests.pretrained.tiny import BASE
 from tests.runs import as_arguments, small_corpus, tensors, without
 
@@ -80,7 +80,7 @@ class Trials:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["coqui_stt_training.trainer.session"])
+        context.set_forkserver_preload(["coqui_stt_training.training.session"])
         process = context.Process(target=_train, args=(as_arguments(self._flags),))
         process.start()
         return process

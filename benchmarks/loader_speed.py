@@ -14,11 +14,11 @@ from types import SimpleNamespace
 from augmented_epoch import SPECS
 from train_speed import BATCH, write_clips
 
+from coqui_stt_training.auditing.run import prepare
 from coqui_stt_training.config.settings import make_config
 from coqui_stt_training.data.batch import as_arrays
 from coqui_stt_training.data.loader import Loader
 from coqui_stt_training.data.tools import data_set_tool
-from coqui_stt_training.preflight.run import prepare
 
 CONVERSIONS = {
     "flac.csv": ["--audio_type", "flac"],
@@ -38,8 +38,8 @@ CASES = {
 
 def speeds(source: str, specs: tuple[str, ...], epochs: int) -> tuple[float, float]:
     """The median epoch's, by the clock and by CPU time."""
-    from coqui_stt_training.trainer.state import RunState
-    from coqui_stt_training.trainer.training_set import TrainingSet
+    from coqui_stt_training.training.state import RunState
+    from coqui_stt_training.training.training_set import TrainingSet
 
     config = make_config(train_files=[source], augment=list(specs), train_batch_size=BATCH)
     prepared = prepare(config, "train")

@@ -5,8 +5,8 @@ import argparse
 import numpy as np
 
 from coqui_stt_training import api
+from coqui_stt_training.auditing.run import prepare
 from coqui_stt_training.data.loader import Loader
-from coqui_stt_training.preflight.run import prepare
 
 
 def main() -> None:

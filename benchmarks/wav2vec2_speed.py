@@ -24,8 +24,8 @@ def batches_of(items):
 
 def ours(clips, texts):
     from coqui_stt_training import api
-    from coqui_stt_training.preflight.model_choice import choose_model
-    from coqui_stt_training.preflight.recipe import with_recipe
+    from coqui_stt_training.checkpoints.model_choice import choose_model
+    from coqui_stt_training.models.recipe import with_recipe
 
     config = api.make_config(pretrained_model=MODEL, log_level=2)
     choice = choose_model(config, "evaluate", list)
@@ -34,10 +34,10 @@ def ours(clips, texts):
     from coqui_stt_training.base.cluster import find_cluster
     from coqui_stt_training.data.batch import Example, padded
     from coqui_stt_training.data.sample import Sample
-    from coqui_stt_training.trainer.loss import CtcLoss
-    from coqui_stt_training.trainer.optimizer import Optimizer
-    from coqui_stt_training.trainer.replicas import Replicas
-    from coqui_stt_training.trainer.step import TrainingStep
+    from coqui_stt_training.training.loss import CtcLoss
+    from coqui_stt_training.training.optimizer import Optimizer
+    from coqui_stt_training.training.replicas import Replicas
+    from coqui_stt_training.training.step import TrainingStep
 
     model, spec, cache = acoustic.model, choice.spec, {}
     optimizers, replicas = [Optimizer(model, spec.trainable(), config)], Replicas(find_cluster(), 1)

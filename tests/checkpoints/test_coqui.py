@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 from coqui_stt_training.base.errors import CheckpointError
-from coqui_stt_training.models.deepspeech.config import LSTM
+from coqui_stt_training.models.deepspeech.network import LSTM
 from tests.runs import as_arguments, evaluate, tensors, train, without, write_manifest
 from tests.support import AN4, FIXTURES, PEER_PYTHON, needs_peer, needs_shared
 

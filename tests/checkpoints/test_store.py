@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from coqui_stt_training.base.errors import CheckpointError
-from coqui_stt_training.catalog import record
-from coqui_stt_training.catalog.folder import require_checkpoint
-from coqui_stt_training.catalog.pointers import LAST
+from coqui_stt_training.checkpoints import record
+from coqui_stt_training.checkpoints.folder import require_checkpoint
+from coqui_stt_training.checkpoints.pointers import LAST
 from coqui_stt_training.checkpoints.store import CheckpointStore
 from coqui_stt_training.models.deepspeech.config import DeepSpeechSpec
 from coqui_stt_training.text.alphabet import Alphabet

@@ -19,8 +19,8 @@ from coqui_stt_training import (
     training_graph_inference,
     training_graph_inference_flashlight,
 )
-from coqui_stt_training.catalog.folder import open_checkpoint
-from coqui_stt_training.catalog.pointers import BEST
+from coqui_stt_training.checkpoints.folder import open_checkpoint
+from coqui_stt_training.checkpoints.pointers import BEST
 from coqui_stt_training.util import lm_optimize
 from tests import runs
 from tests.support import AN4, FIXTURES, needs_shared

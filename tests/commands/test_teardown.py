@@ -5,7 +5,7 @@ import re
 import pytest
 
 from benchmarks.endings import ENDINGS, run_to_its_end
-from coqui_stt_training.catalog.folder import require_checkpoint
+from coqui_stt_training.checkpoints.folder import require_checkpoint
 from tests.runs import as_arguments
 
 

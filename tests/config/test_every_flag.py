@@ -11,7 +11,7 @@ import pytest
 
 import coqui_stt_training
 from coqui_stt_training import api, audit, build_scorer, train, training_graph_inference_flashlight
-from coqui_stt_training.catalog.folder import require_checkpoint
+from coqui_stt_training.checkpoints.folder import require_checkpoint
 from coqui_stt_training.config.parsing import parse_flags
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.util import lm_optimize

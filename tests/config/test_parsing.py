@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coqui_stt_training.base.errors import FlagError
+from coqui_stt_training.compat.flags import mention_idle_flags
 from coqui_stt_training.config.decoding_flags import DecodingFlags, ReportFlags
 from coqui_stt_training.config.fields import value_type
 from coqui_stt_training.config.parsing import parse_flags
 from coqui_stt_training.config.settings import SttConfig, make_config, parse_seconds
-from coqui_stt_training.config.unavailable import mention_idle_flags
 from tests.support import FIXTURES, needs_shared
 
 

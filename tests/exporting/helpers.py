@@ -8,11 +8,11 @@ import numpy as np
 import soundfile
 
 from coqui_stt_training import api
+from coqui_stt_training.checkpoints.model_choice import choose_model
 from coqui_stt_training.data.audio import read_audio_file
 from coqui_stt_training.models.conformer.config import ConformerSpec
 from coqui_stt_training.models.deepspeech.config import DeepSpeechSpec
-from coqui_stt_training.preflight.model_choice import choose_model
-from coqui_stt_training.runtime import start_tensorflow
+from coqui_stt_training.nn.runtime import start_tensorflow
 from coqui_stt_training.text.alphabet import Alphabet
 from tests import runs
 from tests.support import AN4, DEMO, PEER_PYTHON

@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from coqui_stt_training import align, api, audit, build_scorer, transcribe
+from coqui_stt_training.checkpoints.model_choice import choose_model
 from coqui_stt_training.data.audio import read_audio_file
 from coqui_stt_training.data.tools import data_set_tool
 from coqui_stt_training.importers.readers import text_folder
 from coqui_stt_training.models.conformer.config import ConformerSpec
 from coqui_stt_training.models.deepspeech.config import DeepSpeechSpec
-from coqui_stt_training.preflight.model_choice import choose_model
 from coqui_stt_training.text.alphabet import Alphabet
 from tests import runs
 from tests.exporting.helpers import checkpoint_outputs, export, save_random_model

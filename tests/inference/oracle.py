@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from coqui_stt_training.inference.alignment.frames import Frames
-from coqui_stt_training.inference.hearing import SegmentOutput
-from coqui_stt_training.inference.segments import Segment
+from coqui_stt_training.alignment.emissions import Frames
+from coqui_stt_training.inference.segments import SegmentOutput
+from coqui_stt_training.inference.vad import Segment
 from coqui_stt_training.text.alphabet import Alphabet
 
 LETTERS = Alphabet((" ", *"abcdefghijklmnopqrstuvwxyz", "[noise]"))

@@ -8,19 +8,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from praatio import textgrid
 
-from coqui_stt_training.inference.alignment import anchors
-from coqui_stt_training.inference.alignment.cutting import choose_clips
-from coqui_stt_training.inference.alignment.formats import Alignment, write_alignment
-from coqui_stt_training.inference.alignment.script import Script, Speller
-from coqui_stt_training.inference.alignment.timing import time_words
-from coqui_stt_training.inference.alignment.viterbi import Target, viterbi
+from coqui_stt_training.alignment import forced_alignment
+from coqui_stt_training.alignment.cutting import choose_clips
+from coqui_stt_training.alignment.formats import Alignment, write_alignment
+from coqui_stt_training.alignment.timestamps import time_words
+from coqui_stt_training.alignment.transcript import Script, Speller
+from coqui_stt_training.alignment.viterbi import Target, viterbi
 from coqui_stt_training.text.alphabet import Alphabet
 from tests.inference.oracle import LETTERS, frames_of, spoken
 
 
 def aligned(lines, frames, alphabet=LETTERS):
     script = Script.from_lines(lines, Speller(alphabet))
-    ctc_path = anchors.force_align(frames, script.loose_target())
+    ctc_path = forced_alignment.force_align(frames, script.loose_target())
     words = time_words(script, frames, ctc_path, alphabet, 0.1)
     return Alignment("a b.wav", 0.0, round(frames.edges[-1], 3), script, words), ctc_path
 
@@ -121,8 +121,8 @@ def test_pieces_give_what_one_search_gives(monkeypatch, tmp_path, has_anchors):
     if not has_anchors:
         probabilities[:, LETTERS.encode("z")] = 2 * probabilities[:, 1:-1].max(axis=1)[:, None]
     whole, _ = aligned([" ".join(words)], frames_of(probabilities))
-    monkeypatch.setattr(anchors, "USUAL_CELLS", 20_000)
-    monkeypatch.setattr(anchors, "MOST_CELLS", 200_000)
+    monkeypatch.setattr(forced_alignment, "USUAL_CELLS", 20_000)
+    monkeypatch.setattr(forced_alignment, "MOST_CELLS", 200_000)
     with (tmp_path / "spill").open("w+b") as spill:
         pieces, _ = aligned([" ".join(words)], frames_of(probabilities, spill=spill))
     assert len(whole.words) == 150
@@ -130,11 +130,11 @@ def test_pieces_give_what_one_search_gives(monkeypatch, tmp_path, has_anchors):
 
 
 def test_memory_is_far_below_frames_times_labels(monkeypatch):
-    monkeypatch.setattr(anchors, "USUAL_CELLS", 200_000)
+    monkeypatch.setattr(forced_alignment, "USUAL_CELLS", 200_000)
     labels = LETTERS.encode(text := " ".join(random_words(1000)))
     frames = frames_of(spoken(text))
     tracemalloc.start()
-    ctc_path = anchors.force_align(frames, Target.exactly(labels))
+    ctc_path = forced_alignment.force_align(frames, Target.exactly(labels))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert ctc_path.starts.tolist() == list(range(0, 2 * len(labels), 2))

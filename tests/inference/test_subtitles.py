@@ -1,7 +1,7 @@
 import json
 
-from coqui_stt_training.inference.alignment.timing import Interval
-from coqui_stt_training.inference.transcription.formats import FORMATS, Utterance
+from coqui_stt_training.alignment.timestamps import Interval
+from coqui_stt_training.transcription.formats import FORMATS, Utterance
 
 
 def written(name, *words):

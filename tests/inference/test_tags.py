@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from coqui_stt_training import api, build_scorer
-from coqui_stt_training.inference.decoding import make_decoder
-from coqui_stt_training.scoring.results import SampleResult
+from coqui_stt_training.decoding.decoders import make_decoder
+from coqui_stt_training.evaluation.results import SampleResult
 from coqui_stt_training.text.alphabet import Alphabet
 from tests.inference.oracle import LETTERS, spoken
 from tests.runs import write_manifest

@@ -13,8 +13,8 @@ import pytest
 import coqui_stt_ctcdecoder as ctc
 from coqui_stt_training import build_scorer
 from coqui_stt_training.base.errors import DataError
+from coqui_stt_training.compat.commands.scorer_programs import generate_lm, generate_scorer_package
 from coqui_stt_training.language_model import from_text
-from coqui_stt_training.language_model.coqui_programs import generate_lm, generate_scorer_package
 from tests.ctcdecode.helpers import DATA, ENGLISH, WORDS, probe_sentences, scores_of, spoken
 from tests.support import AN4, FIXTURES, PEER_PYTHON, ROOT, needs_peer, needs_shared
 

@@ -19,7 +19,7 @@ from coqui_stt_training.text.alphabet import Alphabet
 from tests.exporting.helpers import CONFORMER, DEEPSPEECH, NORMED_BYTES, random_weights
 from tests.models.toy import ToySpec
 from tests.pretrained import tiny
-from tests.trainer.steps import training_step
+from tests.training.steps import training_step
 
 SPECS = {
     "deepspeech": DEEPSPEECH,

@@ -6,7 +6,7 @@ import pytest
 from coqui_stt_training import audit, evaluate, export, train
 from coqui_stt_training.base.errors import Stopped, SttError
 from coqui_stt_training.models import registry
-from coqui_stt_training.trainer.step import TrainingStep
+from coqui_stt_training.training.step import TrainingStep
 from stt.acoustic.opening import open_acoustic_model
 from tests import runs
 from tests.exporting.helpers import checkpoint_outputs, speech

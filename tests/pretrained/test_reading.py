@@ -17,13 +17,13 @@ from hypothesis import strategies as st
 from coqui_stt_training import api
 from coqui_stt_training.base.errors import CheckpointError, FlagError, SttError
 from coqui_stt_training.checkpoints.loading import load_model
+from coqui_stt_training.checkpoints.model_choice import choose_model
 from coqui_stt_training.data.batch import Example
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.hub.torch_file import TorchFile
 from coqui_stt_training.hub.vocabulary import Vocabulary
 from coqui_stt_training.nn.backends.packed import kernels
 from coqui_stt_training.nn.backends.packed.clips import Clips
-from coqui_stt_training.preflight.model_choice import choose_model
 from coqui_stt_training.text.alphabet import Alphabet
 from tests.pretrained.tiny import AUDIO, BASE, HEADLESS, LARGE
 

@@ -12,9 +12,9 @@ from coqui_stt_training.config.recording_flags import AlignConfig
 
 def run_alignment(config: AlignConfig) -> None:
     from coqui_stt_training import api
-    from coqui_stt_training.inference.alignment.recording import RecordingJob
-    from coqui_stt_training.inference.alignment.rows import ManifestJob
-    from coqui_stt_training.preflight.model_choice import choose_model
+    from coqui_stt_training.alignment.manifest import ManifestJob
+    from coqui_stt_training.alignment.recording import RecordingJob
+    from coqui_stt_training.checkpoints.model_choice import choose_model
 
     settings = api.begin(config, needs="src")
     _check_flags(config)

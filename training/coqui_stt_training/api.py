@@ -7,29 +7,29 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from coqui_stt_training.auditing.run import prepare
 from coqui_stt_training.base import log
 from coqui_stt_training.base.cluster import find_cluster
 from coqui_stt_training.base.errors import DataError, FlagError
 from coqui_stt_training.base.heartbeat import activity
-from coqui_stt_training.catalog.lock import locked
+from coqui_stt_training.checkpoints.lock import locked
+from coqui_stt_training.checkpoints.model_choice import ModelChoice, choose_model
+from coqui_stt_training.compat.flags import mention_idle_flags
 from coqui_stt_training.config.settings import SttConfig, make_config
-from coqui_stt_training.config.unavailable import mention_idle_flags
 from coqui_stt_training.data.audio import read_audio_file
 from coqui_stt_training.data.auto_split import apply_auto_split
 from coqui_stt_training.data.loader import Loader
+from coqui_stt_training.decoding.decoders import beam_for_tests, make_decoder
+from coqui_stt_training.evaluation.long_form import transcribe_clip
+from coqui_stt_training.evaluation.reporting import check_report_flags
+from coqui_stt_training.evaluation.results import SetResult
 from coqui_stt_training.exporting.plan import check_model, mention_unused_flags, plan_export
-from coqui_stt_training.inference.decoding import beam_for_tests, make_decoder
-from coqui_stt_training.inference.reporting import check_report_flags
-from coqui_stt_training.inference.windows import transcribe_clip
-from coqui_stt_training.preflight.model_choice import ModelChoice, choose_model
-from coqui_stt_training.preflight.recipe import with_recipe
-from coqui_stt_training.preflight.run import prepare
-from coqui_stt_training.runtime import start_tensorflow
-from coqui_stt_training.scoring.results import SetResult
+from coqui_stt_training.models.recipe import with_recipe
+from coqui_stt_training.nn.runtime import start_tensorflow
 
 if TYPE_CHECKING:
     from coqui_stt_training.inference.acoustic import AcousticModel
-    from coqui_stt_training.trainer.session import TrainingResult
+    from coqui_stt_training.training.session import TrainingResult
 
 __all__ = ["SttConfig", "evaluate", "export", "make_config", "train", "transcribe_file"]
 
@@ -55,7 +55,7 @@ def train(config: SttConfig) -> "TrainingResult":
         config = with_recipe(config, prepared.choice.spec)
         with activity("loading TensorFlow"):
             start_tensorflow(config)
-            from coqui_stt_training.trainer.session import run_training
+            from coqui_stt_training.training.session import run_training
 
         return run_training(config, prepared, cluster)
 
@@ -67,7 +67,7 @@ def evaluate(config: SttConfig, *, lexicon: bool = False) -> list[SetResult]:
     prepared = prepare(config, "evaluate")
     decoder = make_decoder(config, prepared.choice.spec.alphabet, beam_for_tests(config), lexicon)
     acoustic = load_acoustic_model(config, prepared.choice)
-    from coqui_stt_training.inference.testing import run_tests
+    from coqui_stt_training.evaluation.testing import run_tests
 
     with Loader(prepared.bad_samples.report) as loader:
         return run_tests(config, acoustic, decoder, prepared.test, loader)

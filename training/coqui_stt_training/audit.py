@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from coqui_stt_training.auditing.run import prepare
 from coqui_stt_training.base import log
 from coqui_stt_training.base.command import run_command
 from coqui_stt_training.base.errors import FlagError
 from coqui_stt_training.config.parsing import parse_flags
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.data.auto_split import apply_auto_split
-from coqui_stt_training.preflight.run import prepare
 
 
 def audit(config: SttConfig) -> None:

@@ -23,10 +23,10 @@ class AveragingConfig(SttConfig):
 
 
 def average(config: AveragingConfig) -> Path:
-    from coqui_stt_training.catalog.averaging import checkpoints_to_average, mean_weights
-    from coqui_stt_training.catalog.pointers import LAST
-    from coqui_stt_training.preflight.model_choice import choose_model
-    from coqui_stt_training.runtime import start_tensorflow
+    from coqui_stt_training.checkpoints.averaging import checkpoints_to_average, mean_weights
+    from coqui_stt_training.checkpoints.model_choice import choose_model
+    from coqui_stt_training.checkpoints.pointers import LAST
+    from coqui_stt_training.nn.runtime import start_tensorflow
 
     output = Path(config.output_dir)
     is_source = output.resolve() == Path(config.load_checkpoint_dir).resolve()

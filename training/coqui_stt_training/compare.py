@@ -8,9 +8,9 @@ from coqui_stt_training.base import log
 from coqui_stt_training.base.command import run_command
 from coqui_stt_training.base.errors import DataError, FlagError
 from coqui_stt_training.data.manifest import iter_samples
-from coqui_stt_training.scoring.bootstrap import FEWEST_UNITS, describe_interval, estimate
-from coqui_stt_training.scoring.columns import column_values
-from coqui_stt_training.scoring.comparison import Clip, paired, read_clips
+from coqui_stt_training.evaluation.bootstrap import FEWEST_UNITS, describe_interval, estimate
+from coqui_stt_training.evaluation.columns import column_values
+from coqui_stt_training.evaluation.comparison import Clip, paired, read_clips
 
 
 def compare(paths: Sequence[str], metric: str, manifest: str | None, column: str | None) -> None:

@@ -29,8 +29,8 @@ class ExportTestFlags(Flags):
 
 
 def _evaluate(flags: ExportTestFlags) -> None:
-    from coqui_stt_training.exporting import transcripts
-    from coqui_stt_training.exporting.evaluation import Recognizer
+    from coqui_stt_training.evaluation import transcripts
+    from coqui_stt_training.evaluation.exported import Recognizer
     from coqui_stt_training.text.tags import TAG
 
     dumps = transcripts.dump_paths(flags.dump, (flags.csv, flags.model, flags.scorer))

@@ -8,12 +8,12 @@ from pathlib import Path
 from coqui_stt_training.base import log
 from coqui_stt_training.base.command import run_command
 from coqui_stt_training.base.errors import DataError
+from coqui_stt_training.compat.flags import ClearMlFlags
 from coqui_stt_training.config.fields import flag
 from coqui_stt_training.config.parsing import parse_flags
-from coqui_stt_training.config.unavailable import ClearMlFlags
 from coqui_stt_training.data.manifest import read_manifest
 from coqui_stt_training.data.sample import Sample
-from coqui_stt_training.exporting.transcripts import print_report, read_references
+from coqui_stt_training.evaluation.transcripts import print_report, read_references
 
 _COLUMNS = "with wav_filename and transcript columns."
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from coqui_stt_training.base.command import run_command
 from coqui_stt_training.base.machine import usable_cores
+from coqui_stt_training.compat.flags import ClearMlFlags
 from coqui_stt_training.config.fields import MOST_BEAM_WIDTH, MOST_THREADS, flag
 from coqui_stt_training.config.parsing import parse_flags
 from coqui_stt_training.config.settings import make_config
-from coqui_stt_training.config.unavailable import ClearMlFlags
 
 
 @dataclass
@@ -27,9 +27,9 @@ class OnnxTestFlags(ClearMlFlags):
 
 
 def _evaluate(flags: OnnxTestFlags) -> None:
-    from coqui_stt_training.exporting import transcripts
-    from coqui_stt_training.inference.decoding import make_decoder
-    from coqui_stt_training.inference.onnx_wav2vec2 import OnnxWav2Vec2
+    from coqui_stt_training.compat.commands.onnx_wav2vec2 import OnnxWav2Vec2
+    from coqui_stt_training.decoding.decoders import make_decoder
+    from coqui_stt_training.evaluation import transcripts
 
     flags.mention_clearml()
     given = {"scorer_path": flags.scorer, "lm_alpha": flags.lm_alpha, "lm_beta": flags.lm_beta}

@@ -20,8 +20,8 @@ class FolderConfig(SttConfig):
 
 
 def _write(config: FolderConfig) -> None:
+    from coqui_stt_training.checkpoints.model_choice import choose_model
     from coqui_stt_training.hub.writing import write_folder
-    from coqui_stt_training.preflight.model_choice import choose_model
 
     log.set_level(config.log_level)
     output = Path(config.output_dir)

@@ -25,8 +25,8 @@ def run_phases(config: SttConfig) -> None:
     from coqui_stt_training import api
     from coqui_stt_training.data.audio import read_audio_file
     from coqui_stt_training.data.auto_split import apply_auto_split
+    from coqui_stt_training.evaluation.reporting import check_report_flags
     from coqui_stt_training.exporting.plan import plan_export
-    from coqui_stt_training.inference.reporting import check_report_flags
 
     config = apply_auto_split(config)
     if not (config.train_files or config.test_files or config.export_dir or config.one_shot_infer):

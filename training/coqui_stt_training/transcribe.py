@@ -10,10 +10,10 @@ from coqui_stt_training.config.recording_flags import TranscribeConfig
 
 def run_transcription(config: TranscribeConfig) -> None:
     from coqui_stt_training import api
-    from coqui_stt_training.inference.decoding import make_decoder
-    from coqui_stt_training.inference.transcription.jobs import output_format, plan_jobs
-    from coqui_stt_training.inference.transcription.run import run_jobs
-    from coqui_stt_training.preflight.model_choice import choose_model
+    from coqui_stt_training.checkpoints.model_choice import choose_model
+    from coqui_stt_training.decoding.decoders import make_decoder
+    from coqui_stt_training.transcription.jobs import output_format, plan_jobs
+    from coqui_stt_training.transcription.run import run_jobs
 
     settings = api.begin(config, needs="src")
     if output_format(config) == "tlog" and not config.is_set("vad_padding_ms"):

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 import numpy as np
 import pytest
 
+from coqui_stt_training.auditing.audit import run_audit
 from coqui_stt_training.base.errors import DataError, FlagError
 from coqui_stt_training.config.settings import make_config
 from coqui_stt_training.data.audio import load_audio
@@ -16,7 +17,6 @@ from coqui_stt_training.data.feature_cache import FeatureCache
 from coqui_stt_training.data.formats.recording import AudioError
 from coqui_stt_training.data.manifest import read_manifest
 from coqui_stt_training.data.sources import remote
-from coqui_stt_training.preflight.audit import run_audit
 from tests.data.packing import file_bytes, sdb_bytes, shard, texts_of, tone
 
 fsspec = pytest.importorskip("fsspec")

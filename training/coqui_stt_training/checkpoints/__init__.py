@@ -1,1 +1,1 @@
-"""Reading and writing weights."""
+"""Finding, choosing, reading and writing checkpoints."""

@@ -1,10 +1,10 @@
 """From a chosen checkpoint to a network with its weights."""
 
 from coqui_stt_training.base import log
-from coqui_stt_training.catalog.folder import Checkpoint
+from coqui_stt_training.checkpoints.folder import Checkpoint
+from coqui_stt_training.checkpoints.model_choice import ModelChoice
 from coqui_stt_training.data.features import Floats
 from coqui_stt_training.models.model import Model
-from coqui_stt_training.preflight.model_choice import ModelChoice
 from coqui_stt_training.text.alphabet import Alphabet
 
 

@@ -11,9 +11,9 @@ import tensorflow as tf
 
 from coqui_stt_training.base.errors import CheckpointError
 from coqui_stt_training.base.files import sync
-from coqui_stt_training.catalog.companions import write_companions
-from coqui_stt_training.catalog.pointers import BEST, LAST, Series
-from coqui_stt_training.catalog.record import RECORD_TENSOR, encode_record
+from coqui_stt_training.checkpoints.pointers import BEST, LAST, Series
+from coqui_stt_training.checkpoints.record import RECORD_TENSOR, encode_record
+from coqui_stt_training.checkpoints.sidecars import write_companions
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.models.spec import ModelSpec
 

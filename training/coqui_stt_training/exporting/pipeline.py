@@ -10,9 +10,9 @@ from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.exporting import formats
 from coqui_stt_training.exporting.card import card_text
 from coqui_stt_training.exporting.checking import check
-from coqui_stt_training.exporting.placing import put_in_place, staging_folder, write_archive
 from coqui_stt_training.exporting.plan import Plan
 from coqui_stt_training.exporting.source import Source
+from coqui_stt_training.exporting.staging import put_in_place, staging_folder, write_archive
 from coqui_stt_training.inference.acoustic import AcousticModel
 from stt import ClientError
 

@@ -6,17 +6,17 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from coqui_stt_training.base import log
-from coqui_stt_training.base.errors import FlagError, SttError
-from coqui_stt_training.catalog.scorer import load_scorer
-from coqui_stt_training.config.settings import SttConfig
-from coqui_stt_training.exporting.card import card_name
-from coqui_stt_training.models.spec import ModelSpec
-from coqui_stt_training.preflight.output_checks import (
+from coqui_stt_training.auditing.output_checks import (
     is_same_file,
     obstacle_to_file,
     obstacle_to_folder,
 )
+from coqui_stt_training.base import log
+from coqui_stt_training.base.errors import FlagError, SttError
+from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.decoding.scorer import load_scorer
+from coqui_stt_training.exporting.card import card_name
+from coqui_stt_training.models.spec import ModelSpec
 
 SAVED_MODEL = "saved_model.pb"
 SAVED_MODEL_SCORER = "exported.scorer"

@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from coqui_stt_training.base.errors import CheckpointError
-from coqui_stt_training.catalog.scorer import decoder_alphabet
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.data.features import Floats
+from coqui_stt_training.decoding.scorer import decoder_alphabet
 from coqui_stt_training.exporting.card import is_placeholder
 from coqui_stt_training.inference.acoustic import AcousticModel
 from coqui_stt_training.nn.backends.graph.ops import GraphOps

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coqui_stt_training.base.errors import CheckpointError, FlagError
-from coqui_stt_training.catalog.folder import Checkpoint
-from coqui_stt_training.catalog.pointers import Series
+from coqui_stt_training.checkpoints.folder import Checkpoint
+from coqui_stt_training.checkpoints.pointers import Series
 from coqui_stt_training.hub.files import (
     find_folder,
     read_audio_settings,

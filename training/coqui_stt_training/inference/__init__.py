@@ -1,1 +1,1 @@
-"""Recognising speech with a trained model."""
+"""Running a model on clips and on long recordings."""

@@ -11,11 +11,10 @@ from coqui_stt_training.data.batching import consecutive_batches
 from coqui_stt_training.data.features import Floats
 from coqui_stt_training.data.loader import Loader
 from coqui_stt_training.data.sample import Dataset, Sample
-from coqui_stt_training.inference.examples import checked_example
+from coqui_stt_training.inference.examples import ModelOutput, checked_example
 from coqui_stt_training.models.model import Model
 from coqui_stt_training.nn.backends.packed.clips import Clips
 from coqui_stt_training.nn.ctc import ctc_loss
-from coqui_stt_training.scoring.results import ModelOutput
 
 
 class AcousticModel:

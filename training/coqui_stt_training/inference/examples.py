@@ -1,13 +1,25 @@
-"""From a manifest row to what a given model takes."""
+"""From a manifest row to what a given model takes, and what it gives."""
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.data.batch import Example
 from coqui_stt_training.data.features import Floats
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.models.spec import ModelSpec
+
+
+@dataclass(frozen=True)
+class ModelOutput:
+    sample: Sample
+    reference: str
+    """The transcript, spelled as the model's alphabet spells it."""
+    probabilities: Floats
+    loss: float
+    window_starts: tuple[int, ...] = ()
+    """For a long row, the frames at which its second and later windows start."""
 
 
 class TooFewFrames(DataError):

@@ -1,95 +1,88 @@
-"""Cuts a stream of audio at its pauses, with WebRTC's voice activity detector."""
+"""Runs a model over segments of audio, a batch at a time."""
 
-from collections import deque
+import itertools
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import webrtcvad
 
+from coqui_stt_training.base.errors import SttError
+from coqui_stt_training.base.progress import Progress
 from coqui_stt_training.config.recording_flags import RecordingConfig
+from coqui_stt_training.data.features import Floats
 from coqui_stt_training.data.formats.recording import Waveform
-from coqui_stt_training.data.long_audio import pcm_bytes
+from coqui_stt_training.inference.vad import Segment, split_at_pauses
 
-_FRAME_MS = 30
-_DETECTOR_RATE = 16_000
-# Speech starts or stops when more than half of the last so many frames say so, as in Coqui STT.
-_VOTERS = 10
-_QUIET_FRAMES = 5
+if TYPE_CHECKING:
+    from coqui_stt_training.inference.acoustic import AcousticModel
 
-
-class Segment(NamedTuple):
-    """Times are seconds in the recording."""
-
-    start: float
-    end: float
-    audio: Waveform
+SECONDS_WORTH_A_BAR = 300
+# Frames times weights in a group. No signal is handled during a batch, so it must end soon.
+_MOST_WORK_AT_ONCE = 2e11
 
 
-def split_at_pauses(
-    blocks: Iterable[Waveform], rate: int, config: RecordingConfig
-) -> Iterator[Segment]:
-    """Holds one segment at a time. Segments never overlap."""
-    detector = webrtcvad.Vad(config.vad_aggressiveness)
-    size = rate * _FRAME_MS // 1000
-    padding, longest = -(-config.vad_padding_ms // _FRAME_MS), config.max_segment_ms // _FRAME_MS
-    held: list[Waveform] = []
-    votes: deque[bool] = deque(maxlen=_VOTERS)
-    first, speaking = 0, False
-    # The length of the held speech once it has stopped, while more could still join it.
-    ending: int | None = None
-
-    def take(count: int) -> Segment:
-        nonlocal first
-        audio = np.concatenate(held[:count])
-        start = first * size
-        del held[:count]
-        first += count
-        return Segment(start / rate, (start + len(audio)) / rate, audio)
-
-    for frame in _frames(blocks, size):
-        held.append(frame)
-        votes.append(detector.is_speech(_for_detector(frame, size), _DETECTOR_RATE))
-        if not speaking and ending is None and len(held) > len(votes) + padding:
-            first += len(held) - len(votes) - padding
-            del held[: -len(votes) - padding]
-        if votes.count(not speaking) > _VOTERS // 2:
-            speaking = not speaking
-            ending = None if speaking else len(held) + padding
-            votes.clear()
-        if ending is not None:
-            if len(held) >= min(longest, ending + (_VOTERS if padding else 0)):
-                yield take(min(ending, len(held), longest))
-                ending = None
-        elif speaking and len(held) >= longest:
-            yield take(_quietest(held[:longest]))
-    if held and (speaking or ending is not None):
-        yield take(ending or len(held))
+class SegmentOutput(NamedTuple):
+    segment: Segment
+    probabilities: Floats
 
 
-def _frames(blocks: Iterable[Waveform], size: int) -> Iterator[Waveform]:
-    """The last may be short."""
-    rest = np.zeros(0, np.float32)
-    for block in blocks:
-        joined = np.concatenate([rest, block])
-        whole = len(joined) // size * size
-        yield from joined[:whole].reshape(-1, size)
-        rest = joined[whole:]
-    if len(rest):
-        yield rest
+def run_recording(
+    acoustic: "AcousticModel", blocks: Iterable[Waveform], seconds: float, config: RecordingConfig
+) -> Iterator[list[SegmentOutput]]:
+    """The speech of a recording of about so many `seconds`, in order and a group at a time."""
+    segments = split_at_pauses(blocks, acoustic.model.spec.sample_rate, config)
+    total = round(seconds)
+    show = config.show_progressbar and total >= SECONDS_WORTH_A_BAR
+    with Progress("Recognising", total, show=show) as progress:
+        for group in run_segments(acoustic, segments, config):
+            yield group
+            done = round(group[-1].segment.end)
+            progress.update(done, f"{done:,} of {total:,} s")
+        progress.update(total, f"{total:,} s")
 
 
-def _for_detector(frame: Waveform, size: int) -> bytes:
-    wanted = _DETECTOR_RATE * _FRAME_MS // 1000
-    if not len(frame) == size == wanted:
-        positions = np.arange(wanted) * size / wanted
-        frame = np.interp(positions, np.arange(len(frame)), frame, right=0).astype(np.float32)
-    return pcm_bytes(frame)
+def run_waveform(
+    acoustic: "AcousticModel", audio: Waveform, config: RecordingConfig
+) -> Iterator[list[SegmentOutput]]:
+    rate = acoustic.model.spec.sample_rate
+    blocks = (audio[start : start + rate] for start in range(0, len(audio), rate))
+    return run_recording(acoustic, blocks, len(audio) / rate, config)
 
 
-def _quietest(frames: list[Waveform]) -> int:
-    """The middle of the quietest stretch in the second half."""
-    half = len(frames) // 2
-    energies = [float(np.square(frame).sum()) for frame in frames[half:]]
-    stretches = np.convolve(energies, np.ones(_QUIET_FRAMES), "valid")
-    return half + int(stretches.argmin()) + _QUIET_FRAMES // 2
+def run_segments(
+    acoustic: "AcousticModel", segments: Iterable[Segment], config: RecordingConfig
+) -> Iterator[list[SegmentOutput]]:
+    """In order, in groups of at most --batch_size."""
+    spec = acoustic.model.spec
+    most_seconds = _MOST_WORK_AT_ONCE / spec.parameter_count * spec.frame_seconds
+    group: list[Segment] = []
+    for segment in segments:
+        seconds = sum(one.end - one.start for one in (*group, segment))
+        if group and (len(group) == config.batch_size or seconds > most_seconds):
+            yield _run_group(acoustic, group, config)
+            group = []
+        group.append(segment)
+    if group:
+        yield _run_group(acoustic, group, config)
+
+
+def _run_group(
+    acoustic: "AcousticModel", segments: list[Segment], config: RecordingConfig
+) -> list[SegmentOutput]:
+    """A segment that is too short for the model gets no frames."""
+    spec = acoustic.model.spec
+    nothing = np.zeros((0, spec.alphabet.size + 1), np.float32)
+    outputs = [SegmentOutput(segment, nothing) for segment in segments]
+    lengths = {n: len(segment.audio) for n, segment in enumerate(segments)}
+    order = sorted((n for n in lengths if spec.output_frames(lengths[n])), key=lengths.__getitem__)
+    limit = config.outlier_duration_ms * spec.sample_rate / 1000
+    for is_outlier, indices in itertools.groupby(order, lambda n: lengths[n] > limit):
+        size = config.outlier_batch_size if is_outlier else config.batch_size
+        while batch := list(itertools.islice(indices, size)):
+            features = (acoustic.model.front_end(segments[n].audio) for n in batch)
+            results = acoustic.probabilities_of_batch(features)
+            for n, probabilities in zip(batch, results, strict=True):
+                if not np.isfinite(probabilities).all():
+                    raise SttError("The model's outputs are not finite. Use an earlier checkpoint.")
+                outputs[n] = SegmentOutput(segments[n], probabilities)
+    return outputs

@@ -13,7 +13,7 @@ from coqui_stt_ctcdecoder.formats.ngrams import MAX_ORDER
 from coqui_stt_ctcdecoder.formats.package import PACKAGE_PATTERN
 from coqui_stt_ctcdecoder.formats.trie_writer import MAX_QUANTISER_BITS, TrieLayout
 from coqui_stt_training.base.errors import DataError, FlagError
-from coqui_stt_training.catalog.folder import read_alphabet
+from coqui_stt_training.checkpoints.folder import read_alphabet
 from coqui_stt_training.config.settings import unknown_flag
 from coqui_stt_training.language_model.packaging import explaining_scorer_errors
 from coqui_stt_training.language_model.recipe import DEFAULT_LAYOUT, Recipe

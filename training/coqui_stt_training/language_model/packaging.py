@@ -13,7 +13,7 @@ from coqui_stt_ctcdecoder.formats.ngrams import MARKERS
 from coqui_stt_ctcdecoder.formats.trie_writer import TrieLayout
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import DataError, FlagError
-from coqui_stt_training.catalog.scorer import decoder_alphabet
+from coqui_stt_training.decoding.scorer import decoder_alphabet
 from coqui_stt_training.language_model.corpus import examples
 from coqui_stt_training.language_model.tokens import AlphabetWords
 from coqui_stt_training.text.alphabet import Alphabet

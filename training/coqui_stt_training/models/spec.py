@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from coqui_stt_training.base.errors import FlagError
-from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.config.data_flags import BatchFlags
+from coqui_stt_training.config.model_flags import ModelFlags
 from coqui_stt_training.data.features import Floats, FrontEnd
 from coqui_stt_training.models.huggingface import HuggingFaceLayout
 from coqui_stt_training.nn.backends.shapes import ShapeOps
@@ -62,15 +63,15 @@ class ModelSpec(ABC):
         return self.front_end
 
     @classmethod
-    def settings_from(cls, config: SttConfig) -> dict[str, Any]:
+    def settings_from(cls, config: ModelFlags) -> dict[str, Any]:
         """The fields of a new model, other than its alphabet."""
         return {f.name: getattr(config, f.name) for f in fields(cls) if hasattr(config, f.name)}
 
-    def recipe(self, config: SttConfig) -> dict[str, object]:
+    def recipe(self, config: BatchFlags) -> dict[str, object]:
         """Values for the flags that the user left unset."""
         return {}
 
-    def dropout_rates(self, config: SttConfig) -> dict[str, float]:
+    def dropout_rates(self, config: ModelFlags) -> dict[str, float]:
         """As `Ops` takes them."""
         return {"": config.dropout_rate}
 

@@ -88,8 +88,8 @@ def _install(config: SttConfig) -> None:
 
 
 def _derived(config: SttConfig, name: str) -> object:
-    from coqui_stt_training.catalog.scorer import decoder_alphabet
     from coqui_stt_training.data.augmentation.spec import parse_augmentations
+    from coqui_stt_training.decoding.scorer import decoder_alphabet
     from coqui_stt_training.models.deepspeech.network import CONTEXT_FRAMES
 
     values = {
@@ -109,8 +109,8 @@ def _derived(config: SttConfig, name: str) -> object:
 
 
 def _spec(config: SttConfig) -> "ModelSpec":
+    from coqui_stt_training.checkpoints.model_choice import choose_model
     from coqui_stt_training.data.manifest import read_manifest
-    from coqui_stt_training.preflight.model_choice import choose_model
 
     sources = [*config.train_files, *config.dev_files, *config.test_files]
     texts = (sample.transcript for source in sources for sample in read_manifest(source))
@@ -118,6 +118,6 @@ def _spec(config: SttConfig) -> "ModelSpec":
 
 
 def _devices(config: SttConfig) -> list[str]:
-    from coqui_stt_training.runtime import device_names
+    from coqui_stt_training.nn.runtime import device_names
 
     return device_names(config)

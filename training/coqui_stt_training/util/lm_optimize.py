@@ -15,7 +15,7 @@ from coqui_stt_training.text.alphabet import Alphabet
 
 if TYPE_CHECKING:
     from coqui_stt_ctcdecoder import Scorer
-    from coqui_stt_training.scoring.results import ModelOutput
+    from coqui_stt_training.inference.examples import ModelOutput
 
 
 @dataclass
@@ -29,16 +29,16 @@ class TuningConfig(SttConfig):
 
 def optimize(config: TuningConfig) -> None:
     from coqui_stt_training import api
-    from coqui_stt_training.catalog.scorer import load_scorer
+    from coqui_stt_training.auditing.run import prepare
     from coqui_stt_training.data.loader import Loader
-    from coqui_stt_training.preflight.run import prepare
+    from coqui_stt_training.decoding.scorer import load_scorer
 
     check_flags(config)
     settings = api.begin(config, needs="test_files")
     prepared = prepare(settings, "evaluate")
     alphabet = prepared.choice.spec.alphabet
     acoustic = api.load_acoustic_model(settings, prepared.choice)
-    from coqui_stt_training.inference.testing import outputs_for_test
+    from coqui_stt_training.evaluation.testing import outputs_for_test
 
     with Loader(prepared.bad_samples.report) as loader:
         sets = [list(outputs_for_test(settings, acoustic, one, loader)) for one in prepared.test]
@@ -48,7 +48,7 @@ def optimize(config: TuningConfig) -> None:
 def tune(
     config: TuningConfig, alphabet: Alphabet, scorer: "Scorer", outputs: Sequence["ModelOutput"]
 ) -> None:
-    from coqui_stt_training.inference.weight_search import search
+    from coqui_stt_training.evaluation.lm_tuning import search
 
     best = search(config, alphabet, scorer, outputs)
     if config.tuned_scorer:
@@ -64,8 +64,8 @@ def tune(
 
 
 def check_flags(config: TuningConfig) -> None:
-    from coqui_stt_training.inference.weight_search import require_optuna
-    from coqui_stt_training.preflight.output_checks import is_same_file, obstacle_to_file
+    from coqui_stt_training.auditing.output_checks import is_same_file, obstacle_to_file
+    from coqui_stt_training.evaluation.lm_tuning import require_optuna
 
     if not config.scorer_path:
         raise FlagError("Name the scorer to tune with --scorer_path.")

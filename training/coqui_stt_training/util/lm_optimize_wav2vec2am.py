@@ -23,9 +23,9 @@ class OnnxTuningConfig(TuningConfig):
 
 
 def _optimize(config: OnnxTuningConfig) -> None:
-    from coqui_stt_training.catalog.scorer import load_scorer
+    from coqui_stt_training.compat.commands.onnx_wav2vec2 import OnnxWav2Vec2
     from coqui_stt_training.data.manifest import read_manifest
-    from coqui_stt_training.inference.onnx_wav2vec2 import OnnxWav2Vec2
+    from coqui_stt_training.decoding.scorer import load_scorer
 
     check_flags(config)
     if not config.wav2vec2_model or not config.test_files:

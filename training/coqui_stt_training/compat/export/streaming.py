@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from coqui_stt_training.catalog.scorer import decoder_alphabet
 from coqui_stt_training.data.features import Floats, FrontEnd, Mfcc
+from coqui_stt_training.decoding.scorer import decoder_alphabet
 from coqui_stt_training.exporting.source import Source
 from coqui_stt_training.nn.backends.graph.ops import GraphOps
 from coqui_stt_training.nn.backends.graph.primitives import Graph, Value
@@ -24,7 +24,7 @@ class StreamingOps(GraphOps):
         super().__init__(graph, weights)
         self._stateful_lstm = lstm
 
-    def _linear(self, x: Frames, weights: Floats, bias: Any, context: int, *rest: Any) -> Value:  # type: ignore[override]
+    def _linear(self, x: Frames, weights: Floats, bias: Any, context: int, *rest: Any) -> Value:
         return super()._linear(x, weights, bias, 0, *rest)
 
     def _lstm(self, x: Frames, kernel: Floats, bias: Floats) -> Value:

@@ -116,7 +116,7 @@ def _network(
 
     Those are [frames, clips, n].
     """
-    graph, states = TensorFlowGraph(), {}
+    graph, states = TensorFlowGraph(), dict[str, tf.Tensor]()
     clips, frames = tf.shape(windows)[0], tf.shape(windows)[1]
 
     def lstm(x: Frames, kernel: Floats, bias: Floats) -> Value:

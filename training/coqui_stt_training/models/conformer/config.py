@@ -6,7 +6,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from coqui_stt_training.base.machine import usable_cores
-from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.config.data_flags import BatchFlags
+from coqui_stt_training.config.model_flags import ModelFlags
 from coqui_stt_training.data.features import Floats, LogMel
 from coqui_stt_training.models.conformer import network
 from coqui_stt_training.models.spec import ModelSpec
@@ -59,7 +60,7 @@ class ConformerSpec(ModelSpec):
     max_distance: int = 64
 
     @classmethod
-    def settings_from(cls, config: SttConfig) -> dict[str, Any]:
+    def settings_from(cls, config: ModelFlags) -> dict[str, Any]:
         size, names = _SIZES[config.model_size]._asdict(), {field.name for field in fields(cls)}
         frames = {"feature_win_len": 25, "feature_win_step": 10}
         return {
@@ -69,7 +70,7 @@ class ConformerSpec(ModelSpec):
             "model_size": config.model_size,
         }
 
-    def recipe(self, config: SttConfig) -> dict[str, object]:
+    def recipe(self, config: BatchFlags) -> dict[str, object]:
         size = _SIZES[self.model_size]
         cores = usable_cores()
         by_count = config.is_set("train_batch_size")
@@ -112,4 +113,5 @@ class ConformerSpec(ModelSpec):
             return rng.normal(0, 0.1, shape).astype(np.float32)
         values = super().initial_weight(name, shape, rng)
         # Small branches make a deep stack start close to the identity.
-        return values / 2 if name.startswith("block") and name.endswith("out/weights") else values
+        values /= 2 if name.startswith("block") and name.endswith("out/weights") else 1
+        return values

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.config.model_flags import ModelFlags
 from coqui_stt_training.data.features import Mfcc
 from coqui_stt_training.models.deepspeech import network
 from coqui_stt_training.models.spec import ModelSpec
@@ -27,7 +27,7 @@ class DeepSpeechSpec(ModelSpec):
     def network(self, ops: Ops, features: Frames) -> Logits:
         return network.deepspeech(ops, features, self)
 
-    def dropout_rates(self, config: SttConfig) -> dict[str, float]:
+    def dropout_rates(self, config: ModelFlags) -> dict[str, float]:
         return {
             "layer_1": config.dropout_rate,
             "layer_2": config.dropout_rate2,

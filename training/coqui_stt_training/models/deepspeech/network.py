@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 CONTEXT_FRAMES = 9
 
-_LSTM = "cudnn_lstm/rnn/multi_rnn_cell/cell_0/cudnn_compatible_lstm_cell"
+LSTM = "cudnn_lstm/rnn/multi_rnn_cell/cell_0/cudnn_compatible_lstm_cell"
 _NORM_EPSILON = 1e-12
 
 
@@ -22,5 +22,5 @@ def deepspeech(ops: Ops, x: Frames, spec: "DeepSpeechSpec") -> Logits:
         return x
 
     x = dense(dense(dense(x, "layer_1", CONTEXT_FRAMES), "layer_2"), "layer_3")
-    x = ops.dropout(ops.lstm(ops.dropout(x, "lstm_input"), _LSTM), "lstm_output")
+    x = ops.dropout(ops.lstm(ops.dropout(x, "lstm_input"), LSTM), "lstm_output")
     return Logits(ops.linear(dense(x, "layer_5"), "layer_6", spec.classes))

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.config.data_flags import BatchFlags
+from coqui_stt_training.config.model_flags import ModelFlags
 from coqui_stt_training.data.features import Floats, FrontEnd
 from coqui_stt_training.models.spec import Compiler, ModelSpec
 from coqui_stt_training.models.wav2vec2 import network
@@ -42,11 +43,11 @@ class Wav2Vec2Spec(ModelSpec):
     normalizes_audio: bool
 
     @classmethod
-    def settings_from(cls, config: SttConfig) -> dict[str, Any]:
+    def settings_from(cls, config: ModelFlags) -> dict[str, Any]:
         """--encoder_layers 0 asks for all that there are, and so is left to the checkpoint."""
         return {name: value for name in cls.geometry if (value := getattr(config, name))}
 
-    def recipe(self, config: SttConfig) -> dict[str, object]:
+    def recipe(self, config: BatchFlags) -> dict[str, object]:
         by_count = config.is_set("train_batch_size")
         return {
             **({"shuffle_batches": True} if by_count else {"batch_seconds": 16}),
@@ -78,4 +79,5 @@ class Wav2Vec2Spec(ModelSpec):
     def initial_weight(self, name: str, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
         values = super().initial_weight(name, shape, rng)
         # New labels start out with little say, beside any that were kept.
-        return values / 4 if name == "output/weights" else values
+        values /= 4 if name == "output/weights" else 1
+        return values

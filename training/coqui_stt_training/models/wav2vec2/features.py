@@ -59,7 +59,7 @@ def feature_encoder(ops: Ops, x: Frames, spec: "Wav2Vec2Spec", in_chunks: bool =
 def load(spec: "Wav2Vec2Spec", weights: Mapping[str, Floats], compiler: Compiler) -> FeatureEncoder:
     sizes, digest = spec.front_end, hashlib.sha256(f"{spec.normalizes_audio}".encode())
     for values in weights.values():
-        digest.update(values)
+        digest.update(values.data)
     shape = weights[f"{_FIRST}/weights"].shape
     varying = (
         {} if spec.conv_layer_norm else {f"{_FIRST}/weights": shape, f"{_FIRST}/bias": shape[2:]}

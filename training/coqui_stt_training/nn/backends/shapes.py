@@ -46,11 +46,11 @@ class ShapeOps(Ops):
     def _time_after(self, time: Any, window: Window) -> Any:
         return time if window.outputs(1) == window.stride == 1 else (*time, window)
 
-    def _linear(self, x: Frames, weights: Any, bias: Any, context: int, *rest: Any) -> Any:  # type: ignore[override]
+    def _linear(self, x: Frames, weights: Any, bias: Any, context: int, *rest: Any) -> Any:
         # A ReLU's gradient needs only its output.
         return self._keep(x, weights.shape[1] * (1 if rest[0] in (None, "relu") else 2))
 
-    def _activate(self, x: Frames, *_: Any) -> Any:  # type: ignore[override]
+    def _activate(self, x: Frames, *_: Any) -> Any:
         return self._keep(x, x.width)
 
     _layer_norm = _standardize_over_time = _activate  # type: ignore[assignment]

@@ -1,0 +1,138 @@
+"""From the frames of labels to the times of words, characters and pauses."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from coqui_stt_training.alignment.emissions import Frames
+from coqui_stt_training.alignment.transcript import Script, ScriptWord
+from coqui_stt_training.alignment.viterbi import CtcPath
+from coqui_stt_training.text.alphabet import Alphabet
+from coqui_stt_training.text.unicode import clusters
+
+# CTC marks a label with a frame or two, so a word also gets the sound next to those.
+_MAX_EXTENSION_SECONDS = 0.4
+_SHORTEST_CHARACTER_SECONDS = 0.01
+
+
+class Interval(NamedTuple):
+    """Times are seconds in the recording. A pause has no text."""
+
+    text: str
+    start: float
+    end: float
+    confidence: float = 0.0
+
+
+@dataclass(frozen=True)
+class TimedWord:
+    source: ScriptWord
+    interval: Interval
+    characters: list[Interval]
+
+
+def time_words(
+    script: Script, frames: Frames, ctc_path: CtcPath, alphabet: Alphabet, min_pause: float
+) -> list[TimedWord]:
+    """The words that were aligned, in order and without overlap."""
+    is_aligned = ctc_path.stops > ctc_path.starts
+    words = [w for w in script.words if w.first < w.stop and is_aligned[w.first : w.stop].all()]
+    cores = [(int(ctc_path.starts[w.first]), int(ctc_path.stops[w.stop - 1])) for w in words]
+    spans = [
+        _trim_silence(frames, *core, len(w.text)) for w, core in zip(words, cores, strict=True)
+    ]
+    timed = []
+    for word, core, (start, end) in zip(
+        words, cores, _extended_spans(frames, spans, min_pause), strict=True
+    ):
+        confidence = path_confidence(ctc_path, *core, word.stop - word.first)
+        onsets = list(_onsets(word, script.labels, frames, ctc_path, alphabet))
+        interval = Interval(word.text, start, end, confidence)
+        timed.append(TimedWord(word, interval, _character_intervals(onsets, start, end)))
+    return timed
+
+
+def path_confidence(ctc_path: CtcPath, first: int, stop: int, label_count: int) -> float:
+    """The path's probability over some frames, as a geometric mean for each label."""
+    return round(math.exp(float(ctc_path.scores[first:stop].sum()) / label_count), 3)
+
+
+def with_pauses(intervals: Sequence[Interval], start: float, end: float) -> Iterator[Interval]:
+    for interval in intervals:
+        if start < interval.start:
+            yield Interval("", start, interval.start)
+        yield interval
+        start = interval.end
+    if start < end:
+        yield Interval("", start, end)
+
+
+def _trim_silence(frames: Frames, first: int, stop: int, length: int) -> tuple[int, int]:
+    """Models often write a word's first or last label in the silence beside it."""
+    loud = first + np.flatnonzero(frames.is_loud[first:stop])
+    if len(loud):
+        seconds = frames.edges[loud[-1] + 1] - frames.edges[loud[0]]
+        if seconds >= length * _SHORTEST_CHARACTER_SECONDS:
+            return int(loud[0]), int(loud[-1]) + 1
+    return first, stop
+
+
+def _extended_spans(
+    frames: Frames, spans: list[tuple[int, int]], min_pause: float
+) -> list[tuple[float, float]]:
+    edges, is_loud = frames.edges, frames.is_loud
+    times = []
+    for first, stop in spans:
+        earliest, latest = (
+            edges[first] - _MAX_EXTENSION_SECONDS,
+            edges[stop] + _MAX_EXTENSION_SECONDS,
+        )
+        while first and is_loud[first - 1] and edges[first - 1] >= earliest:
+            first -= 1
+        while stop < len(frames) and is_loud[stop] and edges[stop + 1] <= latest:
+            stop += 1
+        times.append([float(edges[first]), float(edges[stop])])
+    for (left, right), (before, after) in zip(pairwise(times), pairwise(spans), strict=True):
+        if right[0] - left[1] < min_pause - 1e-9:
+            end, start = min(left[1], edges[after[0]]), max(right[0], edges[before[1]])
+            left[1] = right[0] = float(end + start) / 2
+    return [(round(start, 3), round(end, 3)) for start, end in times]
+
+
+def _onsets(
+    word: ScriptWord, labels: list[int], frames: Frames, ctc_path: CtcPath, alphabet: Alphabet
+) -> Iterator[Interval]:
+    """Each character, with its marks. Those of one label share the time until the next."""
+    times: list[float] = []
+    confidences: list[float] = []
+    for index in range(word.first, word.stop):
+        text = alphabet.labels[labels[index]]
+        if alphabet.bytes_mode and "\x80" <= text < "\xc0":  # not a character's first byte
+            continue
+        first, stop = ctc_path.starts[index], ctc_path.stops[index]
+        until = ctc_path.starts[index + 1] if index + 1 < word.stop else stop
+        start, end = float(frames.edges[first]), float(frames.edges[until])
+        times += [start + (end - start) * n / len(text) for n in range(len(text))]
+        confidences += [round(math.exp(ctc_path.scores[first:stop].max()), 3)] * len(text)
+    position = 0
+    for character in [word.text] if word.text in alphabet.tags else clusters(word.text):
+        if position < len(times):  # A weak model in bytes mode writes broken characters.
+            yield Interval(character, times[position], times[position], confidences[position])
+        position += len(character)
+
+
+def _character_intervals(onsets: list[Interval], start: float, end: float) -> list[Interval]:
+    """Characters fill their word, each lasting until the next."""
+    if not onsets:
+        return []
+    least = min(_SHORTEST_CHARACTER_SECONDS, (end - start) / len(onsets))
+    bounds = [start]
+    for index, onset in enumerate(onsets[1:], 1):
+        latest = end - (len(onsets) - index) * least
+        bounds.append(min(max(onset.start, bounds[-1] + least), latest))
+    spans = pairwise(round(bound, 3) for bound in [*bounds, end])
+    return [one._replace(start=a, end=b) for one, (a, b) in zip(onsets, spans, strict=True)]

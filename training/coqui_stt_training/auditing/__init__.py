@@ -1,0 +1,1 @@
+"""The audit: everything that is checked before a run starts."""

@@ -1,0 +1,113 @@
+"""Decoding every clip once, on all cores, into a few numbers for each."""
+
+import os
+import threading
+import zlib
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coqui_stt_training.auditing.cache import MeasurementCache
+from coqui_stt_training.base.progress import Progress
+from coqui_stt_training.data.audio import read_clip, read_length
+from coqui_stt_training.data.formats.recording import AudioError, Fault
+from coqui_stt_training.data.sample import Sample
+
+MEASUREMENT = np.dtype(
+    [
+        ("frames", "<i8"),
+        ("rate", "<i4"),  # 0 until the clip has been read
+        ("amplitude", "<f4"),  # half the distance between the extremes, so no DC offset counts
+        ("clipped", "<f4"),  # the share of samples at full scale
+        ("fingerprint", "<u8"),  # of the decoded samples: a lossless copy has the same
+        ("was_cut", "?"),
+    ]
+)
+Measurements = NDArray[np.void]
+Failures = dict[int, tuple[Fault, str]]
+"""By row: what is wrong with the clip, and the details."""
+
+_FULL_SCALE = 0.999
+_MAX_THREADS = 8
+_CLIPS_IN_A_TASK = 64
+
+
+def measure_clips(
+    manifest: str, samples: Sequence[Sample], *, show_progress: bool
+) -> tuple[Measurements, Failures]:
+    """Decode the clips that have changed since an audit last saw them."""
+    cache = MeasurementCache(manifest, samples, MEASUREMENT)
+    measurements = cache.recall()
+    rows = np.flatnonzero(measurements["rate"] == 0)
+    try:
+        label = f"Checking {manifest}"
+        return measurements, _fill(measurements, samples, rows, _measure, label, show_progress)
+    finally:
+        # An interrupted audit resumes where it stopped.
+        cache.remember(measurements, rows[measurements["rate"][rows] != 0])
+
+
+def measure_lengths(
+    manifest: str, samples: Sequence[Sample], *, show_progress: bool
+) -> tuple[Measurements, Failures]:
+    """Only `frames` and `rate`, from the headers."""
+    measurements = np.zeros(len(samples), MEASUREMENT)
+    rows, label = np.arange(len(samples)), f"Reading durations in {manifest}"
+    return measurements, _fill(measurements, samples, rows, _measure_length, label, show_progress)
+
+
+def _measure(sample: Sample) -> tuple[Any, ...]:
+    clip = read_clip(sample)
+    waveform = clip.waveform
+    clipped = 0.0
+    if max(clip.highest, -clip.lowest) >= _FULL_SCALE:
+        clipped = np.count_nonzero(np.abs(waveform) >= _FULL_SCALE) / len(waveform)
+    # A checksum alone would pair a hundred different clips in a million.
+    total = int(waveform.view(np.uint32).sum(dtype=np.uint32))
+    fingerprint = zlib.crc32(waveform.data) << 32 | total
+    amplitude = (clip.highest - clip.lowest) / 2
+    return len(waveform), clip.rate, amplitude, clipped, fingerprint, clip.was_cut
+
+
+def _measure_length(sample: Sample) -> tuple[Any, ...]:
+    return *read_length(sample), 0, 0, 0, False
+
+
+def _fill(
+    measurements: Measurements,
+    samples: Sequence[Sample],
+    rows: NDArray[np.intp],
+    measure: Callable[[Sample], tuple[Any, ...]],
+    label: str,
+    show_progress: bool,
+) -> Failures:
+    failures: Failures = {}
+    stop = threading.Event()
+
+    def work(first: int) -> int:
+        task = rows[first : first + _CLIPS_IN_A_TASK].tolist()
+        for row in task:
+            if stop.is_set():
+                break
+            try:
+                measurements[row] = measure(samples[row])
+            except AudioError as error:
+                failures[row] = error.fault, error.reason
+        return first + len(task)
+
+    pool = ThreadPoolExecutor(min(_MAX_THREADS, _core_count()), "audit")
+    try:
+        with Progress(label, len(rows), show=show_progress and len(rows) > 0) as progress:
+            for done in pool.map(work, range(0, len(rows), _CLIPS_IN_A_TASK)):
+                progress.update(done)
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
+    return dict(sorted(failures.items()))
+
+
+def _core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

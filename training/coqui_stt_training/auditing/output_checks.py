@@ -1,0 +1,125 @@
+"""Whether a run will be able to write what it makes. Nothing is created by asking."""
+
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from coqui_stt_training.auditing import findings as kinds
+from coqui_stt_training.auditing.findings import Finding, Findings, Kind
+from coqui_stt_training.base.errors import FlagError, is_disk_full
+from coqui_stt_training.checkpoints.pointers import BEST, LAST
+from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.models.spec import ModelSpec
+
+REPORT_SUFFIXES = (".json", ".html", ".htm")
+
+# A float32 weight and Adam's two moments.
+_BYTES_PER_PARAMETER = 12
+# Beside the kept ones: the best, and the one being written.
+_EXTRA_CHECKPOINTS = 2
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why a path cannot be written."""
+
+    reason: str
+    kind: Kind = kinds.UNWRITABLE_OUTPUT
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+def refuse_bad_output_names(config: SttConfig) -> None:
+    if config.audit_report and Path(config.audit_report).suffix.lower() not in REPORT_SUFFIXES:
+        raise FlagError(f"--audit_report {config.audit_report} must end in .json or .html.")
+    sets = ("train_files", "dev_files", "metrics_files", "test_files")
+    taken = [(flag, path) for flag in sets for path in getattr(config, flag)]
+    taken += [
+        (flag, getattr(config, flag))
+        for flag in ("alphabet_config_path", "scorer_path", "auto_input_dataset")
+    ]
+    for output_flag in ("test_output_file", "audit_report"):
+        output = getattr(config, output_flag)
+        for flag, path in taken:
+            if output and path and is_same_file(output, path):
+                raise FlagError(
+                    f"--{output_flag} {output} would overwrite the file of --{flag}. "
+                    "Choose another name."
+                )
+        taken.append((output_flag, output))
+
+
+def is_same_file(first: str | Path, second: str | Path) -> bool:
+    with suppress(OSError):
+        return Path(first).samefile(second)
+    return os.path.realpath(first) == os.path.realpath(second)
+
+
+def check_outputs(config: SttConfig, spec: ModelSpec, trains: bool, findings: Findings) -> None:
+    files = {"audit_report": config.audit_report}
+    files["test_output_file"] = config.test_output_file if config.test_files else ""
+    obstacles = {flag: obstacle_to_file(Path(path)) for flag, path in files.items() if path}
+    if trains:
+        save_flag = "checkpoint_dir" if config.checkpoint_dir else "save_checkpoint_dir"
+        folders = {save_flag: config.save_checkpoint_dir, "summary_dir": config.summary_dir}
+        folders["feature_cache"] = config.feature_cache and str(Path(config.feature_cache).parent)
+        obstacles |= {flag: obstacle_to_folder(Path(f)) for flag, f in folders.items() if f}
+        if obstacles.get(save_flag) and not config.is_set("summary_dir"):
+            del obstacles["summary_dir"]
+        if config.save_checkpoint_dir and not obstacles[save_flag]:
+            _check_disk_space(config, spec, findings)
+    for flag, obstacle in obstacles.items():
+        if obstacle:
+            detail = f"--{flag} {getattr(config, flag)}: {obstacle}"
+            findings.add(obstacle.kind, Finding(detail))
+
+
+def obstacle_to_folder(folder: Path) -> Obstacle | None:
+    existing = _nearest_existing(folder)
+    if not os.path.isdir(existing):  # noqa: PTH112 - Path.is_dir raises without rights
+        return Obstacle(f"{existing} is not a folder")
+    try:
+        # Rights say nothing of quotas, network shares or root, so try it.
+        with tempfile.TemporaryFile(dir=existing, buffering=0) as file:
+            file.write(b"\0")
+    except OSError as error:
+        kind = kinds.DISK_SPACE if is_disk_full(error) else kinds.UNWRITABLE_OUTPUT
+        return Obstacle(f"cannot write in {existing} ({error.strerror})", kind)
+    return None
+
+
+def obstacle_to_file(path: Path) -> Obstacle | None:
+    if os.path.isdir(path):  # noqa: PTH112
+        return Obstacle("this is a folder")
+    is_device = os.path.exists(path) and not os.path.isfile(path)  # noqa: PTH110, PTH113
+    return None if is_device else obstacle_to_folder(path.parent)
+
+
+def _nearest_existing(path: Path) -> Path:
+    return next(p for p in (path.absolute(), *path.absolute().parents) if os.path.lexists(p))
+
+
+def _check_disk_space(config: SttConfig, spec: ModelSpec, findings: Findings) -> None:
+    folder = Path(config.save_checkpoint_dir)
+    each = _BYTES_PER_PARAMETER * spec.parameter_count
+    count = max(1, config.max_to_keep) + _EXTRA_CHECKPOINTS
+    # The checkpoints already there make way for new ones, but only after one has been written.
+    present = sum(
+        path.stat().st_size for series in (BEST, LAST) for path in folder.glob(f"{series.stem}-*")
+    )
+    needed = max(each, count * each - present)
+    free = shutil.disk_usage(_nearest_existing(folder)).free
+    if free < needed:
+        detail = (
+            f"{folder}: {count} checkpoints of {_in_units(each)} need {_in_units(needed)} more, "
+            f"and {_in_units(free)} is free"
+        )
+        findings.add(kinds.DISK_SPACE, Finding(detail))
+
+
+def _in_units(byte_count: int) -> str:
+    return f"{byte_count / 1e9:,.1f} GB" if byte_count >= 1e9 else f"{byte_count / 1e6:,.1f} MB"

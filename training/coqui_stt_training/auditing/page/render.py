@@ -1,0 +1,139 @@
+"""The page's sections. Whatever comes from a user's file goes through `text`."""
+
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coqui_stt_training.auditing.audit import Audit
+from coqui_stt_training.auditing.findings import AUDIO_FAULTS, Finding, Kind
+from coqui_stt_training.auditing.page.histogram import histograms
+from coqui_stt_training.auditing.page.markup import cell, number, page, table, text
+from coqui_stt_training.auditing.page.players import embedded_player, linked_player
+from coqui_stt_training.auditing.summary import count_characters, describe_totals, summarise_sets
+
+FINDINGS_OF_A_KIND = 200
+EMBEDDED_CLIPS_OF_A_KIND = 5
+
+_NOTES_OF_A_KIND = 10
+
+
+def render_page(audit: Audit, path: Path) -> str:
+    tone, verdict = ("error", "Refused") if audit.refusals else ("good", "Passed")
+    if not audit.refusals and audit.findings.having("bad row"):
+        tone, verdict = "warning", "Passed without the bad rows"
+    body = f"""<h1>Data audit</h1>
+<p><strong class="{tone}">{verdict}</strong>: {describe_totals(audit)}.</p>
+{_sets(audit)}
+{_kinds(audit)}
+{_distributions(audit)}
+{_characters(audit)}
+{_findings(audit, path)}"""
+    return page(f"Data audit: {verdict.lower()}", body)
+
+
+def _sets(audit: Audit) -> str:
+    rows = (
+        [
+            cell(summary.role),
+            cell(summary.manifest, "text"),
+            number(summary.rows),
+            number(summary.usable_rows),
+            number(summary.hours, f"{summary.hours:,.3f}"),
+            number(summary.speakers),
+        ]
+        for summary in summarise_sets(audit)
+    )
+    columns = ["Set", "Manifest", "#Rows", "#Usable", "#Hours", "#Speakers"]
+    return f"<h2>Sets</h2>{table('sets', columns, rows)}"
+
+
+def _kinds(audit: Audit) -> str:
+    rows = [
+        [
+            cell(group.kind.severity, group.kind.severity),
+            cell(group.kind.title),
+            number(group.count),
+            '<td class="text">'
+            + "".join(f"{text(note)}<br>" for note in group.notes[:_NOTES_OF_A_KIND])
+            + text(group.kind.remedy or "See the findings below.")
+            + "</td>",
+        ]
+        for group in audit.findings
+    ]
+    columns = ["Severity", "Kind", "#Count", "Remedy"]
+    return f"<h2>Problems</h2>{table('kinds', columns, rows)}" if rows else ""
+
+
+def _distributions(audit: Audit) -> str:
+    seconds: dict[str, NDArray[np.float64]] = {}
+    rates: dict[str, NDArray[np.float64]] = {}
+    for role, names in audit.sets.items():
+        if sources := [audit.sources[name] for name in names]:
+            seconds[role] = np.concatenate([s.seconds[s.was_decoded] for s in sources])
+            lengths = np.concatenate([s.text_lengths[s.was_decoded] for s in sources])
+            rates[role] = (lengths / seconds[role])[lengths > 0]
+    return (
+        f"<h2>Duration</h2>{histograms(seconds, 's')}"
+        f"<h2>Speaking rate</h2>{histograms(rates, 'characters/s')}"
+    )
+
+
+def _characters(audit: Audit) -> str:
+    characters = count_characters(audit)
+    if not characters:
+        return ""
+    answers = {True: cell("yes"), False: cell("no", "error"), None: cell("unknown")}
+    rows = (
+        [
+            cell(_visible(entry.character)),
+            cell(entry.code_point),
+            cell(entry.name),
+            answers[entry.in_alphabet],
+            *map(number, entry.counts.values()),
+        ]
+        for entry in sorted(characters, key=lambda entry: entry.in_alphabet is not False)
+    )
+    roles = [f"#{role.capitalize()}" for role in characters[0].counts]
+    columns = ["Character", "Code point", "Name", "In the alphabet", *roles]
+    return f"<h2>Characters</h2>{table('characters', columns, rows, 'tall')}"
+
+
+def _visible(character: str) -> str:
+    is_mark = unicodedata.category(character).startswith("M")
+    return f"◌{character}" if is_mark else character.replace(" ", "␣")
+
+
+def _findings(audit: Audit, path: Path) -> str:
+    rows = [
+        _finding_row(group.kind, finding, path, embed=index < EMBEDDED_CLIPS_OF_A_KIND)
+        for group in audit.findings
+        for index, finding in enumerate(group.findings[:FINDINGS_OF_A_KIND])
+    ]
+    if not rows:
+        return "<h2>Findings</h2><p>None.</p>"
+    note = (
+        f"The first {EMBEDDED_CLIPS_OF_A_KIND} clips of each kind are inside this page; "
+        "the other players open the files themselves."
+    )
+    if any(len(group.findings) > FINDINGS_OF_A_KIND for group in audit.findings):
+        note += f" Only {FINDINGS_OF_A_KIND} findings of a kind are here; the JSON report has all."
+    columns = ["Kind", "Manifest", "#Line", "Detail", "Transcript", "Audio"]
+    return f'<h2>Findings</h2><p class="faint">{note}</p>{table("findings", columns, rows)}'
+
+
+def _finding_row(kind: Kind, finding: Finding, path: Path, embed: bool) -> list[str]:
+    sample = finding.sample
+    player = ""
+    if sample and kind not in AUDIO_FAULTS.values():
+        player = embedded_player(sample) if embed else linked_player(sample, path)
+    audio = f'<span class="faint">{text(sample.id)}</span>' if sample else ""
+    return [
+        cell(kind.title, kind.severity),
+        cell(finding.manifest or "", "text"),
+        number(finding.line, str(finding.line or "")),
+        cell(finding.detail, "text"),
+        cell(sample.transcript if sample else "", "text"),
+        f'<td class="text">{player}{audio}</td>',
+    ]

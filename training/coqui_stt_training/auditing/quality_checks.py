@@ -1,0 +1,250 @@
+"""The warnings: data that would train, but worse or with scores that mislead."""
+
+import math
+import unicodedata
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, compress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coqui_stt_training.auditing import findings as kinds
+from coqui_stt_training.auditing.findings import Finding, Findings
+from coqui_stt_training.auditing.source import Mask, Source, rows_of
+from coqui_stt_training.base.log import counted
+from coqui_stt_training.data.audio import TIME_TOLERANCE_SECONDS
+from coqui_stt_training.data.sample import Sample
+from coqui_stt_training.text.alphabet import Alphabet
+from coqui_stt_training.text.unicode import describe_character
+
+SILENT_AMPLITUDE = 0.001  # -60 dBFS
+CLIPPED_SHARE = 0.001
+# An outlier is this many robust standard deviations from its set's median, on a log scale,
+# and also further than a factor that depends on what is measured.
+OUTLIER_DEVIATIONS = 4.0
+SHORT_FACTOR, LONG_FACTOR, SPEAKING_RATE_FACTOR = 10.0, 3.0, 3.0
+FEWEST_ROWS_FOR_OUTLIERS = 5
+
+_DEVIATIONS_PER_MAD = 1.4826
+# Not all of category Cf: the joiners in it are part of Persian and Indic spelling.
+_INVISIBLE_CATEGORIES = ("Cc", "Zs", "Zl", "Zp")
+_STRAY_MARKS = "\u00ad\u200b\u200e\u200f\ufeff\ufffd"
+# Common Voice's ids have 128 digits.
+_SPEAKER_CHARACTERS_SHOWN = 24
+
+
+def check_quality(sources: Sequence[Source], alphabet: Alphabet | None, findings: Findings) -> None:
+    for source in sources:
+        _check_levels(source, findings)
+        _check_outliers(source, findings)
+        _check_stated_durations(source, findings)
+        _check_invisible_characters(source, findings)
+    train = [source for source in sources if "train" in source.roles]
+    held_out = [source for source in sources if {"dev", "test"} & set(source.roles)]
+    for pool in [train, *([source] for source in sources if source not in train)]:
+        _check_duplicates(pool, findings)
+    if train and held_out:
+        _check_shared_audio(train, held_out, findings)
+        _check_shared_speakers(train, held_out, findings)
+    _check_sample_rates(sources, findings)
+    _check_normalisation(sources, alphabet, findings)
+
+
+def _check_levels(source: Source, findings: Findings) -> None:
+    amplitude, clipped = source.measurements["amplitude"], source.measurements["clipped"]
+    for row in rows_of(source.was_decoded & ~_is_audible(source)):
+        detail = "every sample is the same"
+        if amplitude[row]:
+            detail = f"the peak is at {20 * math.log10(amplitude[row]):.0f} dBFS"
+        findings.add(kinds.SILENCE, Finding.about(source.samples[row], detail))
+    for row in rows_of(source.was_decoded & (clipped > CLIPPED_SHARE)):
+        detail = f"{clipped[row]:.1%} of the samples are at or beyond full scale"
+        findings.add(kinds.CLIPPING, Finding.about(source.samples[row], detail))
+
+
+def _is_audible(source: Source) -> Mask:
+    return np.asarray(source.was_decoded & (source.measurements["amplitude"] >= SILENT_AMPLITUDE))
+
+
+def _check_outliers(source: Source, findings: Findings) -> None:
+    seconds = source.seconds
+    for row, median in _outliers(seconds, source.was_decoded, SHORT_FACTOR, LONG_FACTOR):
+        detail = f"{seconds[row]:.2f} s, where the median is {median:.2f} s"
+        findings.add(kinds.OUTLYING_LENGTH, Finding.about(source.samples[row], detail))
+    rates = source.text_lengths / np.where(seconds > 0, seconds, 1)
+    has_speech = source.was_decoded & (rates > 0)
+    for row, median in _outliers(rates, has_speech, SPEAKING_RATE_FACTOR, SPEAKING_RATE_FACTOR):
+        detail = f"{rates[row]:.1f} characters a second, where the median is {median:.1f}"
+        findings.add(kinds.OUTLYING_RATE, Finding.about(source.samples[row], detail))
+
+
+def _outliers(
+    values: NDArray[np.float64], considered: Mask, low_factor: float, high_factor: float
+) -> list[tuple[int, float]]:
+    """Each outlying row, with the median."""
+    if considered.sum() < FEWEST_ROWS_FOR_OUTLIERS:
+        return []
+    median = _median(values[considered])
+    deviation = _DEVIATIONS_PER_MAD * _median(np.abs(np.log(values[considered] / median)))
+    spread = math.exp(OUTLIER_DEVIATIONS * deviation)
+    low, high = median / max(spread, low_factor), median * max(spread, high_factor)
+    return [(row, median) for row in rows_of(considered & ((values < low) | (values > high)))]
+
+
+def _median(values: NDArray[np.float64]) -> float:
+    # np.median imports numpy.ma, which takes longer than a cached audit of a thousand clips.
+    middle = len(values) // 2
+    return float(np.partition(values, middle)[middle])
+
+
+def _check_stated_durations(source: Source, findings: Findings) -> None:
+    stated = np.array([(s.offset is None and s.duration) or 0.0 for s in source.samples])
+    seconds, was_cut = source.seconds, source.measurements["was_cut"]
+    disagrees = was_cut | (stated > seconds + TIME_TOLERANCE_SECONDS)
+    for row in rows_of(source.was_decoded & (stated > 0) & disagrees):
+        detail = f"the row says {stated[row]:g} s, and the file has {seconds[row]:.2f} s"
+        if was_cut[row]:
+            detail = f"the file is longer than the row's {stated[row]:g} s, and the rest is unused"
+        findings.add(kinds.DURATION_MISMATCH, Finding.about(source.samples[row], detail))
+
+
+def _check_invisible_characters(source: Source, findings: Findings) -> None:
+    """A generated alphabet and bytes mode accept anything, so no error would reveal these."""
+    odd = {
+        character
+        for character in source.characters - {" "}
+        if unicodedata.category(character) in _INVISIBLE_CATEGORIES or character in _STRAY_MARKS
+    }
+    for row in rows_of(source.usable) if odd else ():
+        if found := odd.intersection(source.transcripts[row]):
+            detail = ", ".join(map(describe_character, sorted(found)))
+            findings.add(kinds.INVISIBLE_CHARACTERS, Finding.about(source.samples[row], detail))
+
+
+def _audible_clips(sources: Sequence[Source]) -> tuple[list[Sample], NDArray[np.uint64]]:
+    """Samples and their fingerprints. Silent clips are all alike, and have their own warning."""
+    masks = [(source, _is_audible(source)) for source in sources]
+    samples = [sample for source, mask in masks for sample in compress(source.samples, mask)]
+    prints = [source.measurements["fingerprint"][mask] for source, mask in masks]
+    return samples, np.concatenate([np.empty(0, np.uint64), *prints])
+
+
+def _check_duplicates(pool: Sequence[Source], findings: Findings) -> None:
+    samples, prints = _audible_clips(pool)
+    _, firsts, places = np.unique(prints, return_index=True, return_inverse=True)
+    originals = firsts[places]
+    for index in rows_of(originals != np.arange(len(prints))):
+        sample, original = samples[index], samples[originals[index]]
+        other_text = ", with another transcript" if sample.transcript != original.transcript else ""
+        detail = f"the same audio as {original.where}{other_text}"
+        findings.add(kinds.DUPLICATE, Finding.about(sample, detail))
+
+
+def _check_shared_audio(
+    train: Sequence[Source], held_out: Sequence[Source], findings: Findings
+) -> None:
+    train_samples, train_prints = _audible_clips(train)
+    if not train_samples:
+        return
+    known, firsts = np.unique(train_prints, return_index=True)
+    samples, prints = _audible_clips(held_out)
+    places = np.searchsorted(known, prints).clip(max=len(known) - 1)
+    details = {
+        index: f"the same audio as {train_samples[firsts[places[index]]].where}, in train"
+        for index in rows_of(known[places] == prints)
+    }
+    for index, other in _overlaps(train_samples, samples):
+        details.setdefault(index, f"overlaps {other.where}, in train")
+    for index, detail in sorted(details.items()):
+        findings.add(kinds.SHARED_AUDIO, Finding.about(samples[index], detail))
+
+
+def _overlaps(train: list[Sample], held_out: list[Sample]) -> Iterator[tuple[int, Sample]]:
+    """The held-out segments that share part of a recording with a training segment."""
+
+    def start(sample: Sample) -> float:
+        return sample.offset or 0.0
+
+    def end(sample: Sample) -> float:
+        return start(sample) + (sample.duration or math.inf)
+
+    def later(first: Sample, second: Sample) -> Sample:
+        return max(first, second, key=end)
+
+    paths = {sample.path for sample in held_out}
+    by_path = defaultdict(list)
+    for sample in sorted((sample for sample in train if sample.path in paths), key=start):
+        by_path[sample.path].append(sample)
+    # For each prefix of a recording's segments, the one that ends last.
+    furthest = {path: list(accumulate(segments, later)) for path, segments in by_path.items()}
+    for index, sample in enumerate(held_out):
+        segments = by_path.get(sample.path, [])
+        if begun := bisect_left(segments, end(sample) - TIME_TOLERANCE_SECONDS, key=start):
+            other = furthest[sample.path][begun - 1]
+            if end(other) > start(sample) + TIME_TOLERANCE_SECONDS:
+                yield index, other
+
+
+def _check_shared_speakers(
+    train: Sequence[Source], held_out: Sequence[Source], findings: Findings
+) -> None:
+    in_train = {s.speaker: s for source in reversed(train) for s in reversed(source.samples)}
+    in_train.pop(None, None)
+    for source in held_out:
+        shared = defaultdict(list)
+        for sample in source.samples:
+            if sample.speaker in in_train:
+                shared[sample.speaker].append(sample)
+        for speaker, samples in shared.items():
+            name = speaker or ""
+            if len(name) > _SPEAKER_CHARACTERS_SHOWN:
+                name = f"{name[:_SPEAKER_CHARACTERS_SHOWN]}..."
+            detail = (
+                f"speaker {name!r} has {counted(len(samples), 'row')} here, and is in train "
+                f"at {in_train[speaker].where}"
+            )
+            findings.add(kinds.SHARED_SPEAKER, Finding.about(samples[0], detail, len(samples)))
+
+
+def _check_sample_rates(sources: Sequence[Source], findings: Findings) -> None:
+    totals: Counter[int] = Counter()
+    for source in sources:
+        totals.update(source.measurements["rate"][source.was_decoded].tolist())
+    if len(totals) < 2:
+        return
+    usual = totals.most_common(1)[0][0]
+    shares = (f"{rate} Hz: {counted(count, 'clip')}" for rate, count in totals.most_common())
+    findings.note(kinds.MIXED_RATES, "; ".join(shares))
+    for source in sources:
+        rates = source.measurements["rate"]
+        for row in rows_of(source.was_decoded & (rates != usual)):
+            detail = f"{rates[row]} Hz, where most clips have {usual} Hz"
+            findings.add(kinds.MIXED_RATES, Finding.about(source.samples[row], detail))
+
+
+def _check_normalisation(
+    sources: Sequence[Source], alphabet: Alphabet | None, findings: Findings
+) -> None:
+    """Report the rows in the rarer of the two forms, and those in neither."""
+    by_form: dict[tuple[bool, bool], list[Sample]] = defaultdict(list)
+    for source in sources:
+        for sample in source.samples:
+            if not (text := sample.transcript).isascii():
+                is_composed = unicodedata.is_normalized("NFC", text)
+                by_form[is_composed, unicodedata.is_normalized("NFD", text)].append(sample)
+    composed, decomposed = by_form[True, False], by_form[False, True]
+    if decomposed and not composed and alphabet:
+        text = decomposed[0].transcript
+        if not alphabet.unknown_characters(text) and alphabet.spell(text) == text:
+            detail = f"the first of {counted(len(decomposed), 'row')} that will be trained so"
+            findings.add(kinds.DECOMPOSED_TEXT, Finding.about(decomposed[0], detail))
+    rarer, detail = decomposed, "decomposed (NFD), where most rows are composed (NFC)"
+    if len(composed) < len(decomposed):
+        rarer, detail = composed, "composed (NFC), where most rows are decomposed (NFD)"
+    for sample in rarer:
+        findings.add(kinds.MIXED_NORMALISATION, Finding.about(sample, f"the text is {detail}"))
+    for sample in by_form[False, False]:
+        finding = Finding.about(sample, "the text is neither all composed (NFC) nor all decomposed")
+        findings.add(kinds.MIXED_NORMALISATION, finding)

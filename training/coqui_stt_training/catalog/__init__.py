@@ -1,1 +1,0 @@
-"""What a checkpoint folder holds, read without TensorFlow."""

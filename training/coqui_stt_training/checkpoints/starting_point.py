@@ -1,0 +1,99 @@
+"""Decides which checkpoint a command starts from, and whether a run goes on or starts anew."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from coqui_stt_training.base.errors import FlagError
+from coqui_stt_training.checkpoints.bundle import Bundle
+from coqui_stt_training.checkpoints.folder import Checkpoint, find_checkpoint, require_checkpoint
+from coqui_stt_training.checkpoints.pointers import BEST, LAST
+from coqui_stt_training.checkpoints.record import RECORD_TENSOR
+from coqui_stt_training.config.settings import SttConfig
+
+Purpose = Literal["train", "evaluate"]
+
+
+def starts_from_pretrained(config: SttConfig, purpose: Purpose) -> bool:
+    """--pretrained_model gives way to a folder that holds what has since been made of it."""
+    folder = config.load_checkpoint_dir
+    if not config.pretrained_model or not folder:
+        return bool(config.pretrained_model)
+    if purpose == "evaluate":
+        return False
+    if not _loads_own_folder(config):
+        raise FlagError("--pretrained_model and --load_checkpoint_dir clash. Drop one.")
+    return config.load_train == "init" or not any(s.names(Path(folder)) for s in (LAST, BEST))
+
+
+def find_start(config: SttConfig, purpose: Purpose) -> tuple[Checkpoint | None, bool]:
+    """The checkpoint, and whether it is the save folder's own history."""
+    if purpose == "train":
+        checkpoint, continues = _training_start(config)
+    elif config.load_checkpoint_dir:
+        checkpoint = require_checkpoint(config.load_checkpoint_dir, config.load_evaluate)
+        continues = False
+    else:
+        raise FlagError("Name the model with --checkpoint_dir or --pretrained_model.")
+    if checkpoint and config.pretrained_model:
+        _check_descent(config, checkpoint)
+    return checkpoint, continues
+
+
+def run_origin(config: SttConfig) -> dict[str, Any]:
+    """Where a run's weights came from. A command with the same origin resumes that run."""
+    source = "" if _loads_own_folder(config) else str(Path(config.load_checkpoint_dir).resolve())
+    if name := config.pretrained_model:
+        source = f"pretrained {Path(name).resolve() if Path(name).is_dir() else name}"
+    return {"source": source, "drop_source_layers": config.drop_source_layers}
+
+
+def _check_descent(config: SttConfig, checkpoint: Checkpoint) -> None:
+    origin = checkpoint.training.get("origin")
+    has_other_source = origin and origin["source"] != run_origin(config)["source"]
+    if has_other_source or not checkpoint.spec_class.huggingface:
+        raise FlagError(
+            f"{config.load_checkpoint_dir} holds a model that did not come from --pretrained_model "
+            f"{config.pretrained_model}. Drop that flag, or choose another folder."
+        )
+
+
+def _loads_own_folder(config: SttConfig) -> bool:
+    return Path(config.load_checkpoint_dir).resolve() == Path(config.save_checkpoint_dir).resolve()
+
+
+def _training_start(config: SttConfig) -> tuple[Checkpoint | None, bool]:
+    if config.load_train == "init" or not config.load_checkpoint_dir:
+        return None, False
+    folder = config.save_checkpoint_dir
+    last = find_checkpoint(folder, (LAST, BEST)) if folder else None
+    continues = last is not None and _is_same_run(config, last)
+    if last and continues:
+        was_cut_short = last.training.get("finished") is False
+        if was_cut_short and last.training.get("load_train") == config.load_train:
+            return last, True
+        if config.load_train == "auto":
+            return _as_best_if_the_same(last), True
+        if _loads_own_folder(config):
+            return require_checkpoint(folder, config.load_train), True
+        return last, True
+    if config.load_train == "auto" and last is None and _loads_own_folder(config):
+        return None, False
+    return require_checkpoint(config.load_checkpoint_dir, config.load_train), False
+
+
+def _as_best_if_the_same(last: Checkpoint) -> Checkpoint:
+    """Scripts look for the line that announces the best checkpoint, so prefer it in a tie."""
+    if BEST.names(last.prefix.parent)[-1:] != [f"{BEST.stem}-{last.step}"]:
+        return last
+    best = find_checkpoint(last.prefix.parent, (BEST, LAST)) or last
+    assert isinstance(best.bundle, Bundle) and isinstance(last.bundle, Bundle)
+    differing = dict(best.bundle.checksums().items() ^ last.bundle.checksums().items())
+    return replace(best, training=last.training) if differing.keys() <= {RECORD_TENSOR} else last
+
+
+def _is_same_run(config: SttConfig, last: Checkpoint) -> bool:
+    wanted, recorded = run_origin(config), last.training.get("origin", {})
+    if wanted["source"]:
+        return bool(recorded == wanted)
+    return wanted["drop_source_layers"] in (0, recorded.get("drop_source_layers"))

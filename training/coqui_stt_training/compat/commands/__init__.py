@@ -1,0 +1,1 @@
+"""Coqui STT's commands that have no counterpart of ours."""

@@ -1,0 +1,98 @@
+"""Runs a clip whole, or if it is long in windows between its pauses, as transcribe does."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from coqui_stt_training.alignment.emissions import LEAST_PROBABILITY, Frames
+from coqui_stt_training.alignment.forced_alignment import force_align
+from coqui_stt_training.alignment.viterbi import Target
+from coqui_stt_training.base import log
+from coqui_stt_training.config.recording_flags import RecordingConfig
+from coqui_stt_training.data.audio import load_audio
+from coqui_stt_training.data.batch import Example
+from coqui_stt_training.data.batching import consecutive_batches
+from coqui_stt_training.data.features import Floats
+from coqui_stt_training.data.formats.recording import Waveform
+from coqui_stt_training.data.loader import Loader
+from coqui_stt_training.data.sample import Dataset, Sample
+from coqui_stt_training.decoding.decoders import Decoder
+from coqui_stt_training.inference.examples import ModelOutput, checked_labels
+from coqui_stt_training.inference.segments import SegmentOutput, run_waveform
+
+if TYPE_CHECKING:
+    from coqui_stt_training.inference.acoustic import AcousticModel
+
+# Attention and the CTC loss grow with the square of a clip's length.
+LONGEST_WHOLE_CLIP_SECONDS = 60.0
+
+
+def transcribe_clip(
+    acoustic: "AcousticModel", decoder: Decoder, audio: Waveform, show_progress: bool
+) -> str:
+    if len(audio) <= LONGEST_WHOLE_CLIP_SECONDS * acoustic.model.spec.sample_rate:
+        return decoder([acoustic.probabilities(acoustic.model.front_end(audio))])[0]
+    texts = []
+    for group in run_waveform(acoustic, audio, RecordingConfig(show_progressbar=show_progress)):
+        texts += decoder([window.probabilities for window in group])
+    if not texts:
+        log.warn("No speech was found. If there is some, raise its volume.")
+    return decoder.join(texts)
+
+
+def run_dataset(
+    acoustic: "AcousticModel",
+    dataset: Dataset,
+    batch_size: int,
+    loader: Loader,
+    show_progress: bool = False,
+    between_windows: Callable[[], None] = lambda: None,
+) -> Iterator[list[ModelOutput]]:
+    """`AcousticModel.over`, but a long row is a batch of its own. `between_windows` may raise."""
+    spec = acoustic.model.spec
+
+    def waveform(sample: Sample, _index: int) -> Example:
+        audio = load_audio(sample, spec.sample_rate)
+        return Example(sample, audio, checked_labels(spec, sample, spec.output_frames(len(audio))))
+
+    is_long = dataset.seconds > LONGEST_WHOLE_CLIP_SECONDS
+    for are_long, run in itertools.groupby(range(len(dataset)), is_long.__getitem__):
+        rows = list(run)
+        part = Dataset(dataset.name, [dataset.samples[row] for row in rows], dataset.seconds[rows])
+        if not are_long:
+            yield from acoustic.over(part, batch_size, loader)
+            continue
+        # One plan for each, or the loader would read hours of audio ahead.
+        for indices in consecutive_batches(len(part), 1):
+            yield [
+                _run_long_row(acoustic, example, show_progress, between_windows)
+                for batch in loader.load(part, [indices], waveform)
+                for example in batch
+            ]
+
+
+def _run_long_row(
+    acoustic: "AcousticModel", row: Example, show_progress: bool, check: Callable[[], None]
+) -> ModelOutput:
+    """The loss is that of the forced alignment: CTC's sum over all paths would take too much."""
+    spec, config = acoustic.model.spec, RecordingConfig(show_progressbar=show_progress)
+    windows: list[Floats] = []
+
+    def outputs() -> Iterator[SegmentOutput]:
+        for group in run_waveform(acoustic, row.features, config):
+            check()
+            windows.extend(window.probabilities for window in group)
+            yield from group
+
+    frames = Frames.of(outputs(), spec)
+    if not windows:
+        log.warn(f"{row.sample.where}: no speech was found. If there is some, raise its volume.")
+    path = force_align(frames, Target.exactly(list(row.labels)), show_progress, check)
+    unaligned = int((path.starts == path.stops).sum())
+    loss = -float(path.scores.sum(dtype=np.float64)) - unaligned * math.log(LEAST_PROBABILITY)
+    probabilities = np.concatenate([np.zeros((0, spec.alphabet.size + 1), np.float32), *windows])
+    starts = tuple(itertools.accumulate(map(len, windows[:-1])))
+    return ModelOutput(row.sample, spec.alphabet.decode(row.labels), probabilities, loss, starts)

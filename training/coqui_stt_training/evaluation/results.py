@@ -1,0 +1,82 @@
+"""A model's outputs, and the error counts of their transcripts."""
+
+import statistics
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING
+
+from rapidfuzz.distance import Levenshtein
+
+from coqui_stt_training.text.tags import without_tags
+from coqui_stt_training.text.unicode import canonical
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class SampleResult:
+    """The fields are the keys of --test_output_file."""
+
+    wav_filename: str
+    src: str
+    res: str
+    loss: float
+    char_distance: int
+    char_length: int
+    word_distance: int
+    word_length: int
+    cer: float
+    wer: float
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        reference: str,
+        hypothesis: str,
+        loss: float = 0.0,
+        tags: Collection[str] = (),
+    ) -> "SampleResult":
+        """`tags` stay in the texts, and are left out of the counts."""
+        wanted, got = as_scored(reference, tags), as_scored(hypothesis, tags)
+        chars = Levenshtein.distance(wanted, got), len(wanted)
+        words = Levenshtein.distance(wanted.split(), got.split()), len(wanted.split())
+        return cls(name, reference, hypothesis, loss, *chars, *words, _rate(*chars), _rate(*words))
+
+
+@dataclass(frozen=True)
+class SetResult:
+    """Rates are pooled over the set, and may pass 1."""
+
+    name: str
+    samples: Sequence[SampleResult]
+
+    @property
+    def loss(self) -> float:
+        return statistics.fmean(sample.loss for sample in self.samples)
+
+    @property
+    def wer(self) -> float:
+        errors = sum(sample.word_distance for sample in self.samples)
+        return _rate(errors, sum(sample.word_length for sample in self.samples))
+
+    @property
+    def cer(self) -> float:
+        errors = sum(sample.char_distance for sample in self.samples)
+        return _rate(errors, sum(sample.char_length for sample in self.samples))
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """A row for each sample, with the keys of --test_output_file as its columns."""
+        import pandas as pd
+
+        columns = [field.name for field in fields(SampleResult)]
+        return pd.DataFrame([vars(sample) for sample in self.samples], columns=columns)
+
+
+def as_scored(text: str, tags: Collection[str]) -> str:
+    return canonical(without_tags(text, tags))
+
+
+def _rate(errors: int, length: int) -> float:
+    return errors / max(1, length)

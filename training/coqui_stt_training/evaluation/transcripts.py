@@ -1,0 +1,55 @@
+"""The report on transcripts that were made without a checkpoint, and so have no loss."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from coqui_stt_training.auditing.output_checks import is_same_file, obstacle_to_file
+from coqui_stt_training.auditing.summary import without_control_characters
+from coqui_stt_training.base import log
+from coqui_stt_training.base.errors import DataError, FlagError
+from coqui_stt_training.base.files import write_atomically
+from coqui_stt_training.data.manifest import read_manifest
+from coqui_stt_training.data.sample import Sample
+from coqui_stt_training.evaluation.analysis import Analysis, format_analysis
+from coqui_stt_training.evaluation.report import format_report, in_report_order
+from coqui_stt_training.evaluation.results import SampleResult, SetResult
+
+_SAMPLES_SHOWN = 5
+
+
+def read_references(manifest: str) -> list[Sample]:
+    """The rows that have a transcript."""
+    rows = read_manifest(manifest)
+    samples = [row for row in rows if row.transcript]
+    if not samples:
+        raise DataError(f"{manifest} has no row with a transcript. Give a test manifest.")
+    if empty := [row for row in rows if not row.transcript]:
+        log.warn(f"Skipping rows with no transcript: {len(empty):,}, first at {empty[0].where}.")
+    return samples
+
+
+def print_report(
+    name: str, samples: Sequence[Sample], texts: Sequence[str], tags: Collection[str] = ()
+) -> None:
+    pairs = zip(samples, texts, strict=True)
+    scored = [SampleResult.of(row.id, row.transcript, text, tags=tags) for row, text in pairs]
+    result = SetResult(name, scored)
+    log.plain(format_report(in_report_order(result, by_characters=False), _SAMPLES_SHOWN))
+    log.plain(without_control_characters(format_analysis(Analysis.of(result, tags))))
+
+
+def dump_paths(stem: str | None, inputs: Sequence[str | None]) -> list[Path]:
+    """The files of --dump, checked before the work starts."""
+    paths = [Path(stem + suffix) for suffix in (".txt", ".out")] if stem else []
+    for path in paths:
+        is_input = any(is_same_file(path, given) for given in inputs if given)
+        if obstacle := "this is an input" if is_input else obstacle_to_file(path):
+            raise FlagError(f"--dump would write {path}: {obstacle}. Choose another name.")
+    return paths
+
+
+def write_dumps(paths: Sequence[Path], samples: Sequence[Sample], texts: Sequence[str]) -> None:
+    for path, column in zip(paths, ([row.transcript for row in samples], texts), strict=False):
+        pairs = zip(samples, column, strict=True)
+        write_atomically(path, "".join(f"{row.id} {text}\n" for row, text in pairs))
+        log.info(f"Wrote {path}.")

@@ -1,1 +1,0 @@
-"""Everything that is checked and decided before TensorFlow loads."""

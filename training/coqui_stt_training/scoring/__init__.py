@@ -1,1 +1,0 @@
-"""Error rates and test reports."""

@@ -1,0 +1,94 @@
+"""Adam in TensorFlow 1's form and under its names, with clipping, weight decay and an EMA."""
+
+from collections.abc import Collection, Sequence
+
+import tensorflow as tf
+
+from coqui_stt_training.base import log
+from coqui_stt_training.checkpoints.bundle import Tensors
+from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.models.model import Model
+from coqui_stt_training.training.gradients import Gradients, Layout
+
+_EMA_COUNT = "coqui_stt_training/averaged_steps"
+
+
+class Optimizer:
+    """`model` is trained. `published` is validated and saved under the weights' own names."""
+
+    def __init__(self, model: Model, trainable: Collection[str], config: SttConfig) -> None:
+        self.model = self.published = model
+        self.trainable = {name: model.weights[name] for name in trainable}
+        self.layout = Layout(list(self.trainable.values()))
+        self._config = config
+        self._adam = {
+            f"{name}/{slot}": tf.Variable(tf.zeros(weight.shape))
+            for name, weight in self.trainable.items()
+            for slot in ("Adam", "Adam_1")
+        }
+        self._adam["beta1_power"] = tf.Variable(config.beta1)
+        self._adam["beta2_power"] = tf.Variable(config.beta2)
+        self._ema: dict[str, tf.Variable] = {}
+        if config.ema_decay:
+            self.published = model.with_copies_of(trainable)
+            self._ema = {f"{name}/Unaveraged": weight for name, weight in self.trainable.items()}
+            self._ema[_EMA_COUNT] = tf.Variable(0.0)
+        self._function = tf.function(self._update, autograph=False)
+
+    def tensors(self) -> dict[str, tf.Variable]:
+        return {**self.published.weights, **self._adam, **self._ema}
+
+    def restore_moments(self, bundle: Tensors) -> None:
+        """Old moments with new ones would defeat bias correction, so it is all or none."""
+        if all(name in bundle for name in self._adam):
+            for name, variable in self._adam.items():
+                variable.assign(bundle.read(name))
+        elif "global_step" in bundle:
+            log.info("The checkpoint has no optimiser state for some weights. Adam starts afresh.")
+
+    def roll_back(self, bundle: Tensors) -> None:
+        for name, weight in self.published.weights.items():
+            weight.assign(bundle.read(name))
+        self.restore_moments(bundle)
+        self.restore_ema(bundle)
+
+    def restore_ema(self, bundle: Tensors) -> None:
+        """Its count, and the weights that it was an average of."""
+        for name, variable in self._ema.items():
+            source = name if name in bundle else name.removesuffix("/Unaveraged")
+            if source in bundle:
+                variable.assign(bundle.read(source))
+
+    def update(self, gradients: Gradients, norm: float, rate: float) -> None:
+        self._function(gradients.tensors, tf.constant([norm, rate]))
+
+    def _update(self, joined: Sequence[tf.Tensor], scalars: tf.Tensor) -> None:
+        config, adam, (norm, rate) = self._config, self._adam, tf.unstack(scalars)
+        powers = {name: tf.identity(adam[name]) for name in ("beta1_power", "beta2_power")}
+        if config.grad_clip_norm:
+            scale = config.grad_clip_norm / tf.maximum(norm, config.grad_clip_norm)
+            joined = [gradient * scale for gradient in joined]
+        gradients = self.layout.split(joined)
+        for (name, weight), gradient in zip(self.trainable.items(), gradients, strict=True):
+            if config.weight_decay and len(weight.shape) > 1:
+                weight.assign_sub(rate * config.weight_decay * weight, read_value=False)
+            tf.raw_ops.ResourceApplyAdam(
+                var=weight.handle,
+                m=adam[f"{name}/Adam"].handle,
+                v=adam[f"{name}/Adam_1"].handle,
+                lr=rate,
+                beta1=config.beta1,
+                beta2=config.beta2,
+                epsilon=config.epsilon,
+                grad=gradient,
+                **powers,
+            )
+        adam["beta1_power"].assign(powers["beta1_power"] * config.beta1)
+        adam["beta2_power"].assign(powers["beta2_power"] * config.beta2)
+        if config.ema_decay:
+            count = self._ema[_EMA_COUNT].assign_add(1.0)
+            # A short memory at first, so that the average forgets the initial weights.
+            share = 1 - tf.minimum(config.ema_decay, count / (count + 9))
+            for name, weight in self.trainable.items():
+                average = self.published.weights[name]
+                average.assign_add(share * (weight - average), read_value=False)

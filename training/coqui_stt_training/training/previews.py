@@ -1,0 +1,59 @@
+"""A few dev clips for the trackers: their sound, their text, and what the model made of them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import tensorflow as tf
+
+from coqui_stt_training.base.errors import DataError
+from coqui_stt_training.data.audio import load_audio
+from coqui_stt_training.data.features import Floats, LogMel
+from coqui_stt_training.data.formats.encoding import encode_lossless
+from coqui_stt_training.data.sample import Sample
+from coqui_stt_training.decoding.decoders import greedy_decoder
+from coqui_stt_training.inference.acoustic import AcousticModel
+from coqui_stt_training.training.trackers.base import Preview
+
+_COUNT = 3
+_WIDTH, _PANEL_HEIGHT = 800, 160
+_DARK_TO_BRIGHT = np.array(
+    [(0, 0, 4), (87, 16, 110), (188, 55, 84), (249, 142, 9), (252, 255, 164)]
+)
+
+
+def make_previews(acoustic: AcousticModel, samples: Sequence[Sample]) -> list[Preview]:
+    """Of clips spread over `samples`, the same ones each time."""
+    spec, previews = acoustic.model.spec, []
+    for index in sorted({len(samples) * (2 * n + 1) // (2 * _COUNT) for n in range(_COUNT)}):
+        # Validation has already reported any clip that went bad.
+        with suppress(DataError):
+            audio = load_audio(samples[index], spec.sample_rate)
+            features = acoustic.model.front_end(audio)
+            spectrogram = LogMel(spec.sample_rate, 25, 10)(audio)
+            if len(features) and len(spectrogram):
+                posteriors = acoustic.probabilities(features)
+                (hypothesis,) = greedy_decoder(spec.alphabet)([posteriors])
+                wav = encode_lossless(audio, spec.sample_rate)
+                picture = _picture(spectrogram, posteriors)
+                previews.append(Preview(samples[index].transcript, hypothesis, wav, picture))
+    return previews
+
+
+def _picture(spectrogram: Floats, posteriors: Floats) -> bytes:
+    """The spectrogram above, and below it a row for each label, with the blank at the bottom."""
+    rows = min(max(_PANEL_HEIGHT, posteriors.shape[1]), 4 * _PANEL_HEIGHT)
+    panels = (spectrogram.T[::-1] / 5 + 0.45, _PANEL_HEIGHT), (posteriors.T, rows)
+    levels = np.concatenate([_resized(np.nan_to_num(values), height) for values, height in panels])
+    stops = np.linspace(0, 1, len(_DARK_TO_BRIGHT))
+    colours = np.stack(
+        [np.interp(levels, stops, channel) for channel in _DARK_TO_BRIGHT.T], axis=-1
+    )
+    return bytes(tf.io.encode_png(colours.astype(np.uint8)).numpy())
+
+
+def _resized(values: Floats, height: int) -> Floats:
+    """Each pixel takes the highest value that it covers, so that no spike is lost."""
+    for axis, size in enumerate((height, _WIDTH)):
+        values = np.maximum.reduceat(values, np.arange(size) * values.shape[axis] // size, axis)
+    return values

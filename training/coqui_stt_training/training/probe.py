@@ -1,0 +1,118 @@
+"""The memory probe: before step 1, tries stand-ins for the most expensive batches.
+
+A stand-in has a real batch's sizes and made-up values, and its gradients are thrown away. So no
+audio is read, and no weight, cache, log or random state changes.
+"""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from coqui_stt_training.base.errors import SttError
+from coqui_stt_training.base.machine import free_memory
+from coqui_stt_training.data.batch import Batch, Example
+from coqui_stt_training.data.batching import Indices
+from coqui_stt_training.data.sample import Dataset
+from coqui_stt_training.models.spec import ModelSpec
+from coqui_stt_training.training.memory_gauge import MemoryGauge
+
+_LONGEST_LISTED = 5
+# Beyond these, a set gives too few steps to learn from, or a step gains no more speed.
+_FEWEST_STEPS_IN_AN_EPOCH = 20
+_MOST_CLIPS = 512
+
+
+@dataclass(frozen=True)
+class Workload:
+    flag: str
+    dataset: Dataset
+    batches: Sequence[Indices]
+    run: Callable[[Batch], object]
+    stretch: float = 1.0
+    """How much longer augmentation can make a clip."""
+
+
+def check_room_for_weights(spec: ModelSpec, trainable: Collection[str], has_ema: bool) -> None:
+    # A weight that is trained also has a gradient, Adam's two moments and any EMA.
+    shapes = spec.weight_shapes()
+    trained = sum(math.prod(shapes[name]) for name in trainable)
+    needed = 4 * (spec.parameter_count + trained * (4 if has_ema else 3))
+    if not tf.config.list_logical_devices("GPU") and needed > free_memory():
+        raise SttError(
+            f"Training {trained:,} weights takes {_gigabytes(needed)} before any "
+            f"audio, and {_gigabytes(free_memory())} of memory is free. Use a smaller model, "
+            "freeze layers, or allow more memory."
+        )
+
+
+class Probe:
+    def __init__(self, spec: ModelSpec, trainable: Collection[str]) -> None:
+        self._trainable = trainable
+        self._spec = spec
+        self._gauge = MemoryGauge()
+
+    def check(self, workload: Workload) -> None:
+        for indices in _most_expensive(workload):
+            fitted = self._most_that_fit(workload, indices, len(indices))
+            if fitted < len(indices):
+                raise SttError(self._explain(workload, indices))
+
+    def largest_batch(self, workload: Workload) -> int:
+        """The value of the workload's flag at which even the longest clips fit."""
+        seconds = workload.dataset.seconds
+        longest = np.array([seconds.argmax()])
+        clips = len(seconds) if workload.flag != "batch_seconds" else seconds.sum() / seconds.max()
+        wanted = int(max(1, min(_MOST_CLIPS, clips // _FEWEST_STEPS_IN_AN_EPOCH)))
+        fitted = self._most_that_fit(workload, longest, wanted)
+        if not fitted:
+            raise SttError(self._explain(workload, longest))
+        return _flag_value(workload, fitted)
+
+    def _most_that_fit(self, workload: Workload, indices: Indices, wanted: int) -> int:
+        dataset, spec = workload.dataset, self._spec
+        samples = int(dataset.seconds[indices].max() * workload.stretch * spec.sample_rate)
+        frames = max(1, spec.front_end.frame_count(samples))
+        text = max(len(dataset.samples[index].transcript) for index in indices)
+        labels = [0] * min(text, (spec.frames_from_features(frames) + 1) // 2)
+        features = np.random.default_rng(0).standard_normal((frames, spec.front_end.width), "f")
+        stand_in = Example(dataset.samples[indices[0]], features, labels)
+        estimate = spec.activation_bytes(frames, self._trainable)
+        return self._gauge.most_that_fit(wanted, estimate, lambda n: workload.run([stand_in] * n))
+
+    def _explain(self, workload: Workload, indices: Indices) -> str:
+        dataset = workload.dataset
+        longest = np.argsort(-dataset.seconds, kind="stable")[:_LONGEST_LISTED]
+        lines = [
+            f"A batch of {len(indices)} from {dataset.name}, up to "
+            f"{dataset.seconds[indices].max():.1f} s long, does not fit in memory "
+            f"({_gigabytes(self._gauge.budget)} of RAM is usable). The longest clips:"
+        ]
+        for index in longest:
+            sample = dataset.samples[index]
+            lines.append(f"  {dataset.seconds[index]:7.1f} s  {sample.id} ({sample.where})")
+        if fitted := self._most_that_fit(workload, longest[:1], len(indices)):
+            remedy = f"--{workload.flag} {_flag_value(workload, fitted)} fits. Use that"
+        else:
+            remedy = "The longest does not fit even alone. Use a smaller model"
+        return "\n".join([*lines, f"{remedy}, or leave long clips out with --max_duration."])
+
+
+def _most_expensive(workload: Workload) -> list[Indices]:
+    """The batch with the most frames, and the one with the largest attention and CTC tables."""
+    batches = workload.batches
+    longest = np.array([workload.dataset.seconds[batch].max() for batch in batches])
+    frames = longest * [len(batch) for batch in batches]
+    return [batches[i] for i in dict.fromkeys([frames.argmax(), (frames * longest).argmax()])]
+
+
+def _flag_value(workload: Workload, clips: int) -> int:
+    if workload.flag != "batch_seconds":
+        return clips
+    return max(1, math.floor(clips * workload.dataset.seconds.max()))
+
+
+def _gigabytes(count: int) -> str:
+    return f"{count / 1e9:,.2f} GB"

@@ -1,0 +1,169 @@
+"""Which checkpoints a run writes and keeps."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from coqui_stt_training.base import log
+from coqui_stt_training.base.errors import CheckpointError
+from coqui_stt_training.checkpoints.folder import Checkpoint, open_checkpoint
+from coqui_stt_training.checkpoints.pointers import BEST, LAST
+from coqui_stt_training.checkpoints.sidecars import write_companions
+from coqui_stt_training.checkpoints.store import CheckpointStore, save_model
+from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.training.optimizer import Optimizer
+from coqui_stt_training.training.replicas import Replicas
+from coqui_stt_training.training.state import RunState
+
+FINAL_FOLDER = "final"
+
+
+class DevScore(NamedTuple):
+    values: dict[str, float]
+    """The loss, WER and CER."""
+    clips: str
+    """The fingerprint of the clips that they are of. Empty if that is not known."""
+
+
+class Saver:
+    """Every worker keeps the same accounts, and only the chief writes."""
+
+    def __init__(
+        self,
+        optimizers: Sequence[Optimizer],
+        state: RunState,
+        config: SttConfig,
+        replicas: Replicas,
+    ) -> None:
+        self._optimizers = optimizers
+        self._optimizer = optimizer = optimizers[0]
+        self._replicas = replicas
+        self._writes = replicas.cluster.is_chief
+        self._state = state
+        self._config = config
+        self._spec = optimizer.model.spec
+        self._store = CheckpointStore(config.save_checkpoint_dir, self._spec)
+        self._kept: dict[str, DevScore] = {}  # The best comes first.
+        self._saved_at = time.monotonic()
+        self._has_described = False
+
+    @property
+    def best(self) -> str | None:
+        return next(iter(self._kept), None)
+
+    def adopt_best(self) -> None:
+        """Take over the best checkpoints of this lineage and model."""
+        shapes = self._spec.weight_shapes()
+        for name in reversed(BEST.names(self._store.folder)):
+            with suppress(CheckpointError):
+                checkpoint = self._open(name)
+                record = checkpoint.training
+                fits = all(checkpoint.bundle.shapes.get(n) == shapes[n] for n in shapes)
+                if fits and record.get("lineage", "") == self._state.lineage:
+                    self._kept[name] = DevScore(
+                        record.get("score", {}), record.get("scored_on", "")
+                    )
+
+    def rescore_best(self, clips: str, evaluate: Callable[[Checkpoint], DevScore]) -> bool:
+        """Score anew those judged on other clips. Returns whether all are now of `clips`."""
+        scores = {
+            name: score if score.clips == clips else evaluate(self._open(name))
+            for name, score in self._kept.items()
+        }
+        if any(score.clips != clips for score in scores.values()):
+            return False
+        self._kept = self._ranked(scores)
+        return True
+
+    def is_due(self) -> bool:
+        return 0 < self._config.checkpoint_secs <= time.monotonic() - self._saved_at
+
+    def save_last(self) -> Path:
+        record, keep = self._state.as_record(), self._config.max_to_keep
+        if self._writes:
+            self._store.save_last(self._state.step, self._tensors(), record, keep)
+            self._describe()
+        self._saved_at = time.monotonic()
+        return self._store.folder / f"{LAST.stem}-{self._state.step}"
+
+    def offer_best(self, score: DevScore) -> None:
+        """Call `rescore_best` first."""
+        name = self._name()
+        if not math.isfinite(score.values["loss"]):
+            return
+        if name in self._kept and self._rank(self._kept[name]) <= self._rank(score):
+            return
+        if self._keep(self._kept | {name: score}) and self.best == name:
+            shown = f"loss {score.values['loss']:f}"
+            if (metric := self._config.best_metric) != "loss":
+                shown += f" and {metric.upper()} {score.values[metric]:f}"
+            log.info(
+                f"Saved new best validating model with {shown} to: {self._store.folder / name}"
+            )
+
+    def return_to_best(self) -> None:
+        """Reload the best weights, and save them again with today's step and learning rate."""
+        if best := self.best:
+            # Not before the chief has written it, and the chief waits until all have read it.
+            self._replicas.gather(None)
+            for optimizer in self._optimizers:
+                optimizer.roll_back(self._open(best).bundle)
+            self._replicas.gather(None)
+            others = {name: score for name, score in self._kept.items() if name != best}
+            self._keep(others | {self._name(): self._kept[best]})
+
+    def save_final(self) -> Path:
+        """The best weights, or else the last, without the optimiser's state."""
+        folder = self._store.folder / FINAL_FOLDER
+        if not self._writes:
+            return folder
+        weights, step = dict(self._optimizer.published.weights), self._state.step
+        if best := self.best:
+            checkpoint = self._open(best)
+            weights, step = {n: checkpoint.bundle.read(n) for n in weights}, checkpoint.step
+        save_model(folder, self._spec, self._config, weights, step)
+        return folder
+
+    def _keep(self, candidates: dict[str, DevScore]) -> bool:
+        """Save the present weights if they rank among the best."""
+        kept, name = list(self._ranked(candidates))[: self._config.keep_best], self._name()
+        if name not in kept:
+            return False
+        score = candidates[name]
+        record = self._state.as_record() | {"score": score.values, "scored_on": score.clips}
+        if self._writes:
+            earlier = BEST.names(self._store.folder)
+            self._store.save(BEST, name, self._tensors(), record, kept[::-1], earlier)
+            self._describe()
+        self._kept = {name: candidates[name] for name in kept}
+        return True
+
+    def _describe(self) -> None:
+        # Only once there are weights: until then these files describe the folder's old ones.
+        if not self._has_described:
+            write_companions(self._store.folder, self._spec, self._config)
+            self._has_described = True
+
+    def _rank(self, score: DevScore) -> tuple[float, float]:
+        return score.values[self._config.best_metric], score.values["loss"]
+
+    def _ranked(self, scores: dict[str, DevScore]) -> dict[str, DevScore]:
+        finite = [name for name in scores if math.isfinite(scores[name].values["loss"])]
+        return {name: scores[name] for name in sorted(finite, key=lambda n: self._rank(scores[n]))}
+
+    def _open(self, name: str) -> Checkpoint:
+        return open_checkpoint(self._store.folder / name, BEST)
+
+    def _name(self) -> str:
+        return f"{BEST.stem}-{self._state.step}"
+
+    def _tensors(self) -> dict[str, Any]:
+        return self._optimizer.tensors() | {
+            "global_step": np.int64(self._state.step),
+            "learning_rate": np.float32(self._state.learning_rate),
+        }

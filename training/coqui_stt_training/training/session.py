@@ -1,0 +1,204 @@
+"""Sets a run up, owns its threads and files, and closes them on every way out."""
+
+import time
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+import tensorflow as tf
+
+from coqui_stt_training.auditing.run import Prepared
+from coqui_stt_training.base import log
+from coqui_stt_training.base.cluster import Cluster
+from coqui_stt_training.base.command import handling_signals
+from coqui_stt_training.base.errors import SttError
+from coqui_stt_training.base.heartbeat import activity
+from coqui_stt_training.checkpoints.loading import load_model
+from coqui_stt_training.checkpoints.model_choice import ModelChoice
+from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.data.batching import consecutive_batches, in_coqui_order, padding_share
+from coqui_stt_training.data.loader import Loader
+from coqui_stt_training.evaluation.results import SetResult
+from coqui_stt_training.inference.acoustic import AcousticModel
+from coqui_stt_training.training.divergence import DivergenceGuard
+from coqui_stt_training.training.loop import Loop
+from coqui_stt_training.training.loss import CtcLoss
+from coqui_stt_training.training.optimizer import Optimizer
+from coqui_stt_training.training.phases import METRICS, VALIDATION
+from coqui_stt_training.training.precision import choose_precision
+from coqui_stt_training.training.probe import Probe, Workload, check_room_for_weights
+from coqui_stt_training.training.provenance import record_start
+from coqui_stt_training.training.replicas import Replicas
+from coqui_stt_training.training.saver import Saver
+from coqui_stt_training.training.schedule import Schedule
+from coqui_stt_training.training.signals import StopRequest
+from coqui_stt_training.training.state import initial_state
+from coqui_stt_training.training.step import TrainingStep
+from coqui_stt_training.training.trackers.opening import open_trackers
+from coqui_stt_training.training.training_set import TrainingSet
+from coqui_stt_training.training.validation import Validator
+from coqui_stt_training.training.watchdog import Watchdog
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    steps: int
+    """The global step, which counts earlier runs too."""
+    final_model: Path
+    last_dev: SetResult | None
+    training_seconds: float = 0.0
+    """With validation and saving, and without the start-up."""
+
+
+def run_training(config: SttConfig, prepared: Prepared, cluster: Cluster) -> TrainingResult:
+    with ExitStack() as stack:
+        with activity("building the model"):
+            replicas = Replicas(cluster, config.worker_timeout_secs)
+            loop = _assemble(config, prepared, replicas, stack)
+        if config.auto_batch_size or not config.skip_batch_test:
+            loop.watchdog.waiting_for("the memory probe")
+            with activity("tracing the model and probing the memory"):
+                _probe(loop, prepared)
+        _find_place(loop)
+        if loop.dev.datasets:
+            loop.saver.adopt_best()
+        if cluster.is_chief:
+            _start_records(loop, stack)
+        stack.enter_context(handling_signals(loop.stop.handle))
+        log.info("STARTING Optimization")
+        began = time.monotonic()
+        final_model = loop.run()
+        replicas.gather(None)
+    seconds = time.monotonic() - began
+    log.info(f"FINISHED optimization in {timedelta(seconds=seconds)}")
+    loop.stop.check()
+    return TrainingResult(loop.state.step, final_model, loop.last_dev, seconds)
+
+
+def _assemble(config: SttConfig, prepared: Prepared, replicas: Replicas, stack: ExitStack) -> Loop:
+    choice = prepared.choice
+    trainable = choice.spec.trainable(config.freeze_layers)
+    if not config.skip_batch_test:
+        check_room_for_weights(choice.spec, trainable, has_ema=config.ema_decay > 0)
+    optimizers = _load_optimizers(choice, trainable, config, replicas.devices)
+    state, stop = initial_state(choice, config), StopRequest(replicas.cluster.size == 1)
+    dtype, state.loss_scale = choose_precision(config.automatic_mixed_precision, state.loss_scale)
+    training_set = TrainingSet(prepared.train, optimizers[0].model, config, replicas)
+    stack.callback(training_set.close)
+    loader = stack.enter_context(Loader(prepared.bad_samples.report, stop.check))
+    loss, dropout = CtcLoss(config.consistency_weight), choice.spec.dropout_rates(config)
+    step = TrainingStep(loss, optimizers, replicas, dropout, config.batch_parts, dtype)
+    stack.callback(step.close)
+    watchdog = stack.enter_context(Watchdog(config.stall_secs, loader.reading))
+
+    def between_batches() -> None:
+        watchdog.waiting_for("a batch of validation")
+        stop.check()
+
+    return Loop(
+        config=config,
+        state=state,
+        replicas=replicas,
+        training_set=training_set,
+        loader=loader,
+        step=step,
+        guard=DivergenceGuard(state, step),
+        schedule=Schedule(config),
+        acoustic=AcousticModel(optimizers[0].published),
+        dev=Validator(
+            VALIDATION, prepared.dev, config, loader, replicas, between_batches, config.limit_dev
+        ),
+        metrics=Validator(METRICS, prepared.metrics, config, loader, replicas, between_batches),
+        saver=Saver(optimizers, state, config, replicas),
+        stop=stop,
+        watchdog=watchdog,
+    )
+
+
+def _load_optimizers(
+    choice: ModelChoice, trainable: list[str], config: SttConfig, devices: list[str]
+) -> list[Optimizer]:
+    if choice.checkpoint:
+        choice.checkpoint.announce()
+    else:
+        log.info("Initializing all variables.")
+    if choice.dropped_layers:
+        log.info(f"Initializing the top {len(choice.dropped_layers)} of its layers afresh.")
+    optimizers = []
+    for device in devices:
+        with tf.device(device):
+            optimizers.append(Optimizer(load_model(choice, config.random_seed), trainable, config))
+            if choice.checkpoint and not choice.dropped_layers:
+                optimizers[-1].restore_moments(choice.checkpoint.bundle)
+            # A new run starts from the weights that its source was tested with, and a fresh EMA.
+            if choice.checkpoint and choice.resumes:
+                optimizers[-1].restore_ema(choice.checkpoint.bundle)
+    return optimizers
+
+
+def _start_records(loop: Loop, stack: ExitStack) -> None:
+    config, replicas, train = loop.training_set.config, loop.replicas, loop.training_set
+    data = {
+        "train_rows": len(train.dataset),
+        "train_seconds": round(float(train.dataset.seconds.sum()), 3),
+        "train_fingerprint": train.fingerprint,
+        "dev_fingerprint": loop.dev.fingerprint,
+    }
+    record_start(config, loop.state, replicas.devices * replicas.cluster.size, data)
+    if replicas.count > 1:
+        log.info(f"Training on {replicas.count} devices, in {replicas.cluster.size} process(es).")
+    loop.trackers = stack.enter_context(closing(open_trackers(config, loop.state)))
+
+
+def _probe(loop: Loop, prepared: Prepared) -> None:
+    config, training_set, state = loop.config, loop.training_set, loop.state
+    probe = Probe(prepared.choice.spec, prepared.choice.spec.trainable(config.freeze_layers))
+    training = Workload(
+        "batch_seconds" if config.batch_seconds else "train_batch_size",
+        training_set.dataset,
+        training_set.batches_of_one_replica(state),
+        loop.step.of_one_batch,
+        stretch=training_set.longest_stretch,
+    )
+    if config.auto_batch_size:
+        # A resumed run keeps its size, since another would change every batch.
+        size = state.batch_flags.get(training.flag) or probe.largest_batch(training)
+        state.batch_flags = {training.flag: min(loop.replicas.gather(size))}
+        training_set.config = config.overriding(state.batch_flags)
+        log.info(f"Using --{training.flag} {getattr(training_set.config, training.flag)}.")
+    else:
+        probe.check(training)
+    tests = [
+        in_coqui_order([data], config.reverse_test, config.limit_test) for data in prepared.test
+    ]
+    for flag, datasets in (
+        ("dev_batch_size", loop.dev.datasets + loop.metrics.datasets),
+        ("test_batch_size", tests),
+    ):
+        for dataset in datasets:
+            batches = consecutive_batches(len(dataset), getattr(config, flag))
+            probe.check(Workload(flag, dataset, batches, loop.acoustic))
+
+
+def _find_place(loop: Loop) -> None:
+    """Squares the saved position with today's data and flags."""
+    state, training_set = loop.state, loop.training_set
+    place = [state.step, training_set.order(), loop.dev.fingerprint, len(loop.replicas.devices)]
+    lineages, places = zip(*loop.replicas.gather([state.lineage, place]), strict=True)
+    if any(other != place for other in places):
+        raise SttError(
+            "The workers differ in their checkpoint, data, batching or number of devices. "
+            "Give all the same flags, and one checkpoint folder that they share."
+        )
+    state.lineage = lineages[0]
+    if state.position and state.order != training_set.order():
+        log.warn(f"The data or its batching changed, so epoch {state.run_epoch} starts over.")
+        state.start_epoch()
+    state.order = training_set.order()
+    if state.run_step:
+        log.info(f"Resuming epoch {state.run_epoch} after {state.position} of its steps.")
+    if training_set.config.batch_seconds:
+        batches = training_set.batches_of_one_replica(state)
+        padding = padding_share(training_set.dataset.seconds, batches)
+        log.info(f"An epoch has {len(batches):,} batches, with {padding:.1%} padding.")

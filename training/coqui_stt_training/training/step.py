@@ -1,0 +1,139 @@
+"""The training step: gradients on every device, their sum over all replicas, and the update."""
+
+import functools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+import tensorflow as tf
+
+from coqui_stt_training.base import log
+from coqui_stt_training.base.errors import SttError
+from coqui_stt_training.data.batch import Batch, as_arrays
+from coqui_stt_training.data.batching import balanced_shares
+from coqui_stt_training.nn.backends.packed.clips import Clips
+from coqui_stt_training.training.gradients import Gradients
+from coqui_stt_training.training.loss import Loss
+from coqui_stt_training.training.optimizer import Optimizer
+from coqui_stt_training.training.replicas import Replicas
+
+T = TypeVar("T")
+
+
+class TrainingStep:
+    def __init__(
+        self,
+        loss: Loss,
+        optimizers: Sequence[Optimizer],
+        replicas: Replicas,
+        dropout: Mapping[str, float],
+        parts: int = 1,
+        product_type: tf.DType = tf.float32,
+    ) -> None:
+        """Each device has an optimiser, which holds its model and the weights to train.
+
+        On one CPU, each batch is run as `parts` at once.
+        """
+        self._optimizers = optimizers
+        self._replicas = replicas
+        self._functions = [_trace(loss, one, dropout, product_type) for one in optimizers]
+        self._parts = 1 if tf.config.list_logical_devices("GPU") or len(optimizers) > 1 else parts
+        self._pool = ThreadPoolExecutor(max(self._parts, len(optimizers)), "step")
+        self._has_warned = False
+
+    def close(self) -> None:
+        self._pool.shutdown()
+
+    def gradients(
+        self, batches: Sequence[Batch], share: float = 1.0, loss_scale: float = 1.0
+    ) -> list[Gradients]:
+        """For each device, of `share` times its clips' losses, accumulated over `batches`."""
+        dealt = [_deal(batch, len(self._optimizers)) for batch in batches]
+
+        def accumulate(device: int) -> Gradients:
+            own = [shares[device] for shares in dealt if shares[device]]
+            if not own:
+                return self._optimizers[device].layout.zeros()
+            parts = (self._within_memory(batch, device, share, loss_scale) for batch in own)
+            return functools.reduce(operator.add, parts)
+
+        return self._on_each_device(accumulate)
+
+    def all_reduce(self, by_device: Sequence[Gradients]) -> list[Gradients]:
+        """Each device's copy of the gradients of all replicas, with its own clips' losses."""
+        totals = self._replicas.sum([gradients.tensors for gradients in by_device])
+        return [Gradients(total, own.losses) for total, own in zip(totals, by_device, strict=True)]
+
+    def update(self, by_device: Sequence[Gradients], norm: float, rate: float) -> None:
+        self._on_each_device(lambda n: self._optimizers[n].update(by_device[n], norm, rate))
+
+    def of_one_batch(
+        self, batch: Batch, device: int = 0, share: float = 1.0, loss_scale: float = 1.0
+    ) -> Gradients:
+        parts = _deal(batch, min(self._parts, len(batch)))
+
+        def differentiate(number: int) -> Gradients:
+            clips = parts[number]
+            views = [*clips, *(clip.second_view for clip in clips if clip.second_view)]
+            seeds = np.array([view.seed for view in views], np.int32)
+            scales = np.float32(share), np.float32(loss_scale)
+            tensors, losses = self._functions[device](*as_arrays(views), seeds, *scales)
+            names = [clip.sample.id for clip in clips]
+            return Gradients(tensors, list(zip(names, losses.numpy().tolist(), strict=True)))
+
+        return functools.reduce(operator.add, self._at_once(differentiate, len(parts)))
+
+    def _on_each_device(self, work: Callable[[int], T]) -> list[T]:
+        def placed(device: int) -> T:
+            with tf.device(self._replicas.devices[device]):
+                return work(device)
+
+        return self._at_once(placed, len(self._optimizers))
+
+    def _at_once(self, work: Callable[[int], T], count: int) -> list[T]:
+        futures = [self._pool.submit(work, number) for number in range(1, count)]
+        return [work(0), *(future.result() for future in futures)]
+
+    def _within_memory(self, batch: Batch, device: int, share: float, scale: float) -> Gradients:
+        try:
+            return self.of_one_batch(batch, device, share, scale)
+        except (tf.errors.ResourceExhaustedError, MemoryError):
+            if len(batch) == 1:
+                raise SttError(
+                    f"{batch[0].sample.where}: {batch[0].sample.id} alone does not fit in memory. "
+                    "Leave out long clips with --max_duration, or use a smaller model."
+                ) from None
+        if not self._has_warned:
+            self._has_warned = True
+            log.warn(f"A batch of {len(batch)} ran out of memory. Such batches are run in parts.")
+        first, second = (self._within_memory(h, device, share, scale) for h in _deal(batch, 2))
+        return first + second
+
+
+def _trace(
+    loss: Loss, optimizer: Optimizer, dropout: Mapping[str, float], product_type: tf.DType
+) -> Callable[..., tuple[list[tf.Tensor], tf.Tensor]]:
+    def differentiate(*inputs: tf.Tensor) -> tuple[list[tf.Tensor], tf.Tensor]:
+        features, lengths, labels, label_lengths, seeds, share, loss_scale = inputs
+        logits = optimizer.model(features, Clips(lengths, seeds), dropout, product_type)
+        objective, losses = loss(logits, labels, label_lengths)
+        weights = list(optimizer.trainable.values())
+        gradients = tf.gradients(objective * share * loss_scale, weights)
+        joined = optimizer.layout.join([tf.convert_to_tensor(one) for one in gradients])
+        return joined if product_type == tf.float32 else [g / loss_scale for g in joined], losses
+
+    scalar = tf.TensorSpec([])
+    signature = [
+        *optimizer.model.batch_signature(),
+        tf.TensorSpec([None], tf.int32),
+        scalar,
+        scalar,
+    ]
+    return tf.function(differentiate, signature, autograph=False)  # type: ignore[no-any-return]
+
+
+def _deal(batch: Batch, count: int) -> list[Batch]:
+    shares = balanced_shares(np.array([len(example.features) for example in batch]), count)
+    return [[batch[index] for index in share] for share in shares]

@@ -1,0 +1,215 @@
+"""The training data of each epoch, as a function of the seed and the epoch's number."""
+
+import itertools
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import soxr
+
+from coqui_stt_training.base import log
+from coqui_stt_training.base.machine import free_memory
+from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.data.audio import load_with_rate
+from coqui_stt_training.data.augmentation.pipeline import (
+    Augmenter,
+    Treatment,
+    refuse_missing_domains,
+)
+from coqui_stt_training.data.augmentation.spec import parse_augmentations
+from coqui_stt_training.data.augmentation.spec_augment import masked
+from coqui_stt_training.data.augmentation.warping import band_warped, longest_time_warp, time_warped
+from coqui_stt_training.data.batch import Batch, Example
+from coqui_stt_training.data.batching import (
+    Indices,
+    balanced_shares,
+    fingerprint,
+    in_coqui_order,
+    training_batches,
+)
+from coqui_stt_training.data.feature_cache import FeatureCache
+from coqui_stt_training.data.features import Floats, Spectral
+from coqui_stt_training.data.loader import Loader
+from coqui_stt_training.data.sample import Dataset, Sample
+from coqui_stt_training.inference.examples import TooFewFrames, checked_example, frames_needed
+from coqui_stt_training.models.model import Model
+from coqui_stt_training.models.spec import ModelSpec
+from coqui_stt_training.training.replicas import Replicas
+from coqui_stt_training.training.schedule import Schedule
+from coqui_stt_training.training.state import RunState
+
+StepPlan = list[Indices]
+Clock = Callable[[int], float]
+"""From a clip's index to how far the run is, from 0 to 1, when that clip's turn comes."""
+
+_MANY = range(1 << 40)
+_ORDER_FLAGS = (
+    "batch_seconds",
+    "grad_accum_steps",
+    "random_seed",
+    "shuffle_batches",
+    "shuffle_buffer",
+    "shuffle_start",
+    "train_batch_size",
+)
+
+
+class TrainingSet:
+    def __init__(
+        self, datasets: Sequence[Dataset], model: Model, config: SttConfig, replicas: Replicas
+    ) -> None:
+        spec, self._front_end = model.spec, model.front_end
+        self._replicas = replicas
+        self.dataset = in_coqui_order(datasets, config.reverse_train, config.limit_train)
+        self.fingerprint = fingerprint([self.dataset])
+        self.config = config
+        self._spec: ModelSpec = spec
+        self._rate = spec.sample_rate if config.normalize_sample_rate else None
+        augmentations = parse_augmentations(config.augment)
+        refuse_missing_domains(augmentations, self._front_end, spec.model_type)
+        self._augmenter = Augmenter(augmentations, config.random_seed)
+        self._fewest: dict[int, tuple[int, int]] = {}
+        self._in_memory: dict[tuple[int, float], Floats] = {}
+        self._room_in_memory = min(config.memory_cache_mb * 10**6, free_memory() // 10)
+        self._cache: FeatureCache | None = None
+        if config.feature_cache:
+            settings = f"{model.front_end} at {self._rate}"
+            prefix = config.feature_cache + (
+                f".{replicas.cluster.index}" * (replicas.cluster.size > 1)
+            )
+            self._cache = FeatureCache(prefix, settings, spec.front_end.width)
+            always = [a for a in augmentations if a.chance == 1 and a.domain != "features"]
+            if always:
+                log.warn(f"--feature_cache has no effect: {always[0]} changes every clip.")
+
+    @property
+    def longest_stretch(self) -> float:
+        """How much longer augmentation can make a clip."""
+        stretch = self._augmenter.longest_stretch * longest_time_warp(self.config.time_warp)
+        return stretch / (1 - self.config.speed_perturbation)
+
+    def close(self) -> None:
+        if self._cache:
+            self._cache.close()
+
+    def order(self) -> str:
+        """A position in an epoch means the same for as long as this does."""
+        values = (getattr(self.config, name) for name in _ORDER_FLAGS)
+        return " ".join(map(str, (self.fingerprint, self._replicas.count, *values)))
+
+    def plan(self, state: RunState) -> list[StepPlan]:
+        """The steps of the epoch, with batches for all replicas together."""
+        sizes = ("train_batch_size", "batch_seconds")
+        whole = self.config.overriding(
+            {n: getattr(self.config, n) * self._replicas.count for n in sizes}
+        )
+        batches = training_batches(self.dataset.seconds, whole, state.epoch, state.run_epoch)
+        size = self.config.grad_accum_steps
+        return [batches[start : start + size] for start in range(0, len(batches), size)]
+
+    def batches_of_one_replica(self, state: RunState) -> list[Indices]:
+        return training_batches(self.dataset.seconds, self.config, state.epoch, state.run_epoch)
+
+    def steps(self, plan: list[StepPlan], state: RunState, loader: Loader) -> Iterator[list[Batch]]:
+        """This worker's share of the batches of each step that is left in the epoch."""
+        period = self.config.cache_for_epochs
+        if self._cache and period and state.position == 0 and state.run_epoch % period == 0:
+            self._cache.clear()
+        left = plan[state.position :]
+        make = partial(self._example, state.epoch, self._clock(plan, state))
+        cluster, seconds = self._replicas.cluster, self.dataset.seconds
+        own = (
+            batch[balanced_shares(seconds[batch], cluster.size)[cluster.index]]
+            for batch in itertools.chain.from_iterable(left)
+        )
+        batches = loader.load(self.dataset, own, make)
+        return (list(itertools.islice(batches, len(step))) for step in left)
+
+    def _clock(self, plan: list[StepPlan], state: RunState) -> Clock:
+        """From the plan, and not from the live state, since the loader reads ahead."""
+        if not self._augmenter.augmentations:
+            return lambda index: 0.0
+        positions = np.zeros(len(self.dataset), np.intp)
+        for position, step in enumerate(plan):
+            for batch in step:
+                positions[batch] = position
+        schedule = Schedule(self.config)
+        start = replace(state, step=state.step - state.position, seconds=state.seconds_before_epoch)
+
+        def clock(index: int) -> float:
+            position = int(positions[index])
+            then = replace(start, position=position, step=start.step + position)
+            return schedule.progress(then, len(plan))
+
+        return clock
+
+    def _example(self, epoch: int, clock: Clock, sample: Sample, index: int) -> Example:
+        config, spec = self.config, self._spec
+        generator = np.random.default_rng([config.random_seed, epoch, index, 1])
+
+        def at_speed(speed: float, time_warp: float) -> Example:
+            treatment = self._augmenter.treatment(epoch, index, clock(index))
+            if treatment.touches("sample", "signal", "spectrogram"):
+                features = self._augmented_features(sample, speed, treatment)
+            else:
+                features = self._features(sample, index, speed)
+            features = treatment.on_features(features, self._front_end.hop_ms)
+            features = time_warped(features, self._front_end.hop_ms, time_warp, generator)
+            return checked_example(spec, sample, features)
+
+        try:
+            speed = 1 + config.speed_perturbation * int(generator.integers(-1, 2))
+            plain = at_speed(speed, config.time_warp)
+        except TooFewFrames:
+            plain = at_speed(1.0, 0.0)
+
+        def view(second_view: Example | None) -> Example:
+            shares = config.time_mask_share, config.band_mask_share
+            features = band_warped(plain.features, config.band_warp, generator)
+            features = masked(features, spec.feature_win_step, *shares, generator)
+            return Example(
+                sample, features, plain.labels, int(generator.integers(2**31)), second_view
+            )
+
+        return view(view(None) if config.consistency_weight else None)
+
+    def _audio(self, sample: Sample, speed: float) -> tuple[Floats, int]:
+        audio, rate = load_with_rate(sample, self._rate)
+        return audio if speed == 1 else soxr.resample(audio, speed, 1), rate
+
+    def _augmented_features(self, sample: Sample, speed: float, treatment: Treatment) -> Floats:
+        """These never enter a cache, which would hand one epoch's draws to the next."""
+        front_end = self._front_end
+        fewest_samples, fewest_frames = self._room_for(sample.transcript)
+        audio = treatment.on_waveform(*self._audio(sample, speed), fewest_samples)
+        if not treatment.touches("spectrogram"):
+            return front_end(audio)
+        assert isinstance(front_end, Spectral)
+        power = front_end.power_spectrogram(audio)
+        return front_end.from_power(
+            treatment.on_spectrogram(power, front_end.hop_ms, fewest_frames)
+        )
+
+    def _room_for(self, transcript: str) -> tuple[int, int]:
+        """The fewest samples, and the fewest frames of features, that CTC can fit it in."""
+        spec = self._spec
+        needed = frames_needed(spec.alphabet.encode(transcript))
+        if needed not in self._fewest:
+            self._fewest[needed] = (
+                bisect_left(_MANY, needed, key=spec.output_frames),
+                bisect_left(_MANY, needed, key=spec.frames_from_features),
+            )
+        return self._fewest[needed]
+
+    def _features(self, sample: Sample, index: int, speed: float) -> Floats:
+        def compute() -> Floats:
+            return self._front_end(self._audio(sample, speed)[0])
+
+        if (features := self._in_memory.get((index, speed))) is None:
+            features = self._cache.get(sample, speed, compute) if self._cache else compute()
+            if features.nbytes <= self._room_in_memory:
+                self._room_in_memory -= features.nbytes
+                self._in_memory[index, speed] = features
+        return features
