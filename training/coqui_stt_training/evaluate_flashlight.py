@@ -1,18 +1,14 @@
 """Evaluate with --scorer_path, writing only the words of --vocab_file."""
 
-from collections.abc import Sequence
-
-from coqui_stt_training.base.command import run_command
-from coqui_stt_training.config.parsing import parse_flags
-from coqui_stt_training.evaluate import run_evaluation
+from coqui_stt_training.config.command import command
+from coqui_stt_training.config.settings import SttConfig
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    def work() -> None:
-        config = parse_flags(argv, command="evaluate_flashlight", description=__doc__)
-        run_evaluation(config, lexicon=True)
+@command(SttConfig)
+def main(config: SttConfig) -> None:
+    from coqui_stt_training import api
 
-    run_command(work)
+    api.evaluate(config, lexicon=True)
 
 
 if __name__ == "__main__":
