@@ -5,7 +5,7 @@ TensorFlow loads only once the flags and the data have passed, hence the imports
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from coqui_stt_training.auditing.run import prepare
 from coqui_stt_training.base import log
@@ -15,10 +15,13 @@ from coqui_stt_training.base.heartbeat import activity
 from coqui_stt_training.checkpoints.lock import locked
 from coqui_stt_training.checkpoints.model_choice import ModelChoice, choose_model
 from coqui_stt_training.compat.flags import mention_idle_flags
-from coqui_stt_training.config.settings import SttConfig, make_config
+from coqui_stt_training.config.fields import as_list, is_dataframe
+from coqui_stt_training.config.flags import build_config
+from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.data.audio import read_audio_file
 from coqui_stt_training.data.auto_split import apply_auto_split
 from coqui_stt_training.data.loader import Loader
+from coqui_stt_training.data.manifest import read_dataframe, save_dataframe
 from coqui_stt_training.decoding.decoders import beam_for_tests, make_decoder
 from coqui_stt_training.evaluation.long_form import transcribe_clip
 from coqui_stt_training.evaluation.reporting import check_report_flags
@@ -31,7 +34,26 @@ if TYPE_CHECKING:
     from coqui_stt_training.inference.acoustic import AcousticModel
     from coqui_stt_training.training.session import TrainingResult
 
-__all__ = ["SttConfig", "evaluate", "export", "make_config", "train", "transcribe_file"]
+__all__ = [
+    "SttConfig",
+    "evaluate",
+    "export",
+    "make_config",
+    "read_dataframe",
+    "save_dataframe",
+    "train",
+    "transcribe_file",
+]
+
+
+def make_config(**flags: Any) -> SttConfig:
+    """A checked and frozen config, from Python values. A DataFrame may stand for a manifest."""
+    for name, value in flags.items():
+        if name.endswith("_files"):
+            flags[name] = [save_dataframe(v) if is_dataframe(v) else v for v in as_list(value)]
+        elif name == "auto_input_dataset" and is_dataframe(value):
+            flags[name] = save_dataframe(value)
+    return build_config(SttConfig, flags)
 
 
 def train(config: SttConfig) -> "TrainingResult":

@@ -3,6 +3,7 @@
 import math
 import operator
 import os
+import sys
 import types
 import typing
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -78,15 +79,26 @@ def is_list(declared: Field[Any]) -> bool:
 
 def convert(declared: Field[Any], value: object) -> object:
     """Turn command-line text, or a JSON or Python value, into a checked value for the field."""
+    if any(map(is_dataframe, as_list(value))):
+        raise FlagError(
+            f"--{declared.name} takes no DataFrame here. For a manifest, give "
+            "api.save_dataframe(frame), which is a path."
+        )
     if value is None and declared.default is None:
         return None
     if not is_list(declared):
         return _checked(declared, _scalar(declared, value_type(declared), value))
-    if value is None or value == "":
-        return []
-    items = value if isinstance(value, list | tuple) else [value]
     (kind,) = typing.get_args(value_type(declared)) or (str,)
-    return [_checked(declared, _scalar(declared, kind, item)) for item in items if item != ""]
+    return [_checked(declared, _scalar(declared, kind, v)) for v in as_list(value) if v != ""]
+
+
+def as_list(value: object) -> Sequence[Any]:
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def is_dataframe(value: object) -> bool:
+    """Without importing pandas, which is slow."""
+    return isinstance(value, getattr(sys.modules.get("pandas"), "DataFrame", ()))
 
 
 def unknown_flag(name: str, known: Iterable[str]) -> FlagError:
