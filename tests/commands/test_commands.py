@@ -57,7 +57,8 @@ def test_help_and_early_errors_need_no_tensorflow(tmp_path, module, words, code,
     program += f"runpy.run_module('coqui_stt_training.{module}', run_name='__main__')"
     command = [sys.executable, "-c", program, *words.split()]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
-    assert (done.returncode, done.stderr) == (code, "")
+    errors = [line for line in done.stderr.splitlines() if not line.startswith("I Still working")]
+    assert (done.returncode, errors) == (code, [])
     assert says in done.stdout
 
 

@@ -8,11 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coqui_stt_training import evaluate_export, evaluate_from_csv, evaluate_wav2vec2am
+from coqui_stt_training import compare, evaluate_export, evaluate_from_csv, evaluate_wav2vec2am
 from coqui_stt_training.base.errors import FlagError
 from coqui_stt_training.config.fields import flag
 from coqui_stt_training.config.flags import Flags
 from coqui_stt_training.config.parsing import parse_flags
+from coqui_stt_training.util import check_characters, lm_optimize_wav2vec2am
 
 
 def counts(text):
@@ -141,6 +142,10 @@ def test_help_shows_positionals_aliases_and_limits(capsys):
         (evaluate_export, "--model a --csv b --proc 99999", "--proc must be at most 4096"),
         (evaluate_from_csv, "--ground_truth a --transcripts_csv b", "mean --transcriptions_csv"),
         (evaluate_wav2vec2am, "--model a --csv b --beam_width 0", "must be at least 1"),
+        (lm_optimize_wav2vec2am, "--num_processes 99999", "must be at most 4096"),
+        (compare, "--metric cer", "Give FIRST."),
+        (compare, "a b --metric ser", "one of wer, cer"),
+        (check_characters, "-csv , -alpha", "Give --csv_files."),
     ],
 )
 def test_commands_exit_2(command, text, message, capsys):

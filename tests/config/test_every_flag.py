@@ -12,6 +12,7 @@ import pytest
 import coqui_stt_training
 from coqui_stt_training import api, audit, build_scorer, train, training_graph_inference_flashlight
 from coqui_stt_training.checkpoints.folder import require_checkpoint
+from coqui_stt_training.config.flags import Flags
 from coqui_stt_training.config.parsing import parse_flags
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.util import lm_optimize
@@ -81,7 +82,7 @@ def read(monkeypatch):
                 names.update(re.findall(rf"\b{name}\b", source))
         return value
 
-    monkeypatch.setattr(SttConfig, "__getattribute__", noting)
+    monkeypatch.setattr(Flags, "__getattribute__", noting)
     return names
 
 

@@ -1,16 +1,15 @@
 """Find when each word is said: in the rows of a manifest, or in a long recording with its text."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from coqui_stt_training.base import log
-from coqui_stt_training.base.command import run_command
 from coqui_stt_training.base.errors import FlagError
-from coqui_stt_training.config.parsing import parse_flags
+from coqui_stt_training.config.command import command
 from coqui_stt_training.config.recording_flags import AlignConfig
 
 
-def run_alignment(config: AlignConfig) -> None:
+@command(AlignConfig)
+def main(config: AlignConfig) -> None:
     from coqui_stt_training import api
     from coqui_stt_training.alignment.manifest import ManifestJob
     from coqui_stt_training.alignment.recording import RecordingJob
@@ -43,15 +42,6 @@ def _check_flags(config: AlignConfig) -> None:
     for name, reason in idle.items():
         if config.is_set(name):
             log.warn(f"--{name} has no effect: {reason}.")
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    def work() -> None:
-        run_alignment(
-            parse_flags(argv, command="align", description=__doc__, config_class=AlignConfig)
-        )
-
-    run_command(work)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,15 @@
 """Find every problem that would stop or spoil a training run, without starting one."""
 
-from collections.abc import Sequence
-
 from coqui_stt_training.auditing.run import prepare
 from coqui_stt_training.base import log
-from coqui_stt_training.base.command import run_command
 from coqui_stt_training.base.errors import FlagError
-from coqui_stt_training.config.parsing import parse_flags
+from coqui_stt_training.config.command import command
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.data.auto_split import apply_auto_split
 
 
-def audit(config: SttConfig) -> None:
-    """The audit that `train` would run with these flags. Raises AuditRefused."""
+@command(SttConfig)
+def main(config: SttConfig) -> None:
     if config.skip_data_audit:
         log.info("--skip_data_audit applies to train and evaluate; auditing all the same.")
         config = config.changed(skip_data_audit=False)
@@ -21,10 +18,6 @@ def audit(config: SttConfig) -> None:
     if only_tests and not config.test_files:
         raise FlagError("Nothing to audit. Give --train_files, --dev_files or --test_files.")
     prepare(config, "evaluate" if only_tests and config.load_checkpoint_dir else "train")
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    run_command(lambda: audit(parse_flags(argv, command="audit", description=__doc__)))
 
 
 if __name__ == "__main__":

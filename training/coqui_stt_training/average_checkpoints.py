@@ -1,14 +1,12 @@
 """Average the weights of a folder's kept checkpoints into one model."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from coqui_stt_training.base import log
-from coqui_stt_training.base.command import run_command
 from coqui_stt_training.base.errors import FlagError
+from coqui_stt_training.config.command import command
 from coqui_stt_training.config.fields import flag
-from coqui_stt_training.config.parsing import parse_flags
 from coqui_stt_training.config.settings import SttConfig
 
 
@@ -22,7 +20,8 @@ class AveragingConfig(SttConfig):
     )
 
 
-def average(config: AveragingConfig) -> Path:
+@command(AveragingConfig)
+def main(config: AveragingConfig) -> None:
     from coqui_stt_training.checkpoints.averaging import checkpoints_to_average, mean_weights
     from coqui_stt_training.checkpoints.model_choice import choose_model
     from coqui_stt_training.checkpoints.pointers import LAST
@@ -42,15 +41,6 @@ def average(config: AveragingConfig) -> Path:
     step = max(checkpoint.step for checkpoint in checkpoints)
     prefix = save_model(output, choice.spec, config, weights, step)
     log.info(f"Averaged {', '.join(one.prefix.name for one in checkpoints)} into {prefix}")
-    return prefix
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    def work() -> None:
-        name = "average_checkpoints"
-        average(parse_flags(argv, command=name, description=__doc__, config_class=AveragingConfig))
-
-    run_command(work)
 
 
 if __name__ == "__main__":

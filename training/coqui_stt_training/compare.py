@@ -1,91 +1,31 @@
 """Say whether two models really differ, by a paired bootstrap over their test results."""
 
-import argparse
-from collections.abc import Sequence
-from pathlib import PurePosixPath
+from dataclasses import dataclass
 
-from coqui_stt_training.base import log
-from coqui_stt_training.base.command import run_command
-from coqui_stt_training.base.errors import DataError, FlagError
-from coqui_stt_training.data.manifest import iter_samples
-from coqui_stt_training.evaluation.bootstrap import FEWEST_UNITS, describe_interval, estimate
-from coqui_stt_training.evaluation.columns import column_values
-from coqui_stt_training.evaluation.comparison import Clip, paired, read_clips
+from coqui_stt_training.base.errors import FlagError
+from coqui_stt_training.config.command import command
+from coqui_stt_training.config.fields import flag
+from coqui_stt_training.config.flags import Flags
+from coqui_stt_training.evaluation.significance import compare
 
 
-def compare(paths: Sequence[str], metric: str, manifest: str | None, column: str | None) -> None:
-    if (manifest is None) != (column is None):
+@dataclass
+class CompareFlags(Flags):
+    """Comparison"""
+
+    first: str = flag("", "A --test_output_file.", positional=True, required=True)
+    second: str | None = flag(None, "Another. Without it, only one interval.", positional=True)
+    metric: str = flag("wer", "The error rate to compare.", choices=("wer", "cer"))
+    manifest: str | None = flag(None, "The manifest that was tested, for --by.")
+    by: str | None = flag(None, "Resample whole groups of this column, such as speakers.")
+
+
+@command(CompareFlags)
+def main(flags: CompareFlags) -> None:
+    if (flags.manifest is None) != (flags.by is None):
         raise FlagError("--by names a column of --manifest. Give both, or neither.")
-    sides = [read_clips(path, metric) for path in paths]
-    if len(sides) == 2:
-        sides = [list(side) for side in zip(*paired(sides[0], sides[1], paths), strict=True)]
-    groups = _groups(sides[0], manifest, column) if manifest and column else None
-    unit = "clips" if groups is None else "groups"
-    for path, clips in zip(paths, sides, strict=True):
-        rate = estimate([(clip.errors, clip.length) for clip in clips], groups)
-        log.plain(f"{path}: {metric.upper()} {rate.rate:.2%} ({describe_interval(rate, unit)})")
-    if len(sides) == 1:
-        return
-    changes = [(b.errors - a.errors, a.length) for a, b in zip(*sides, strict=True)]
-    better, worse = sum(c < 0 for c, _ in changes), sum(c > 0 for c, _ in changes)
-    log.plain(
-        f"The second is better on {better:,} clips, worse on {worse:,} and level on "
-        f"{len(changes) - better - worse:,}."
-    )
-    change = estimate(changes, groups)
-    difference = f"Difference: {100 * change.rate:+.2f} points"
-    if change.units < FEWEST_UNITS:
-        log.plain(f"{difference}\nNo verdict: that takes at least {FEWEST_UNITS} {unit}.")
-        return
-    log.plain(
-        f"{difference} (95% interval {100 * change.low:+.2f} to {100 * change.high:+.2f}, "
-        f"p = {change.p_value:.4f}, resampling {change.units:,} {unit})"
-    )
-    if change.p_value < 0.05:
-        log.plain(f"The models differ: {paths[change.rate < 0]} is better.")
-    else:
-        log.plain("No significant difference: chance could explain it.")
-
-
-def _groups(clips: Sequence[Clip], manifest: str, column: str) -> list[str]:
-    samples = list(iter_samples(manifest, lambda line, fault: None))
-    values = column_values(column, samples)
-    if values is None:
-        raise FlagError(f"--by {column}: {manifest} has no such column. Check its header.")
-    # The manifest may have been named by another path, so the longest shared ending decides.
-    by_ending: dict[tuple[str, ...], set[str]] = {}
-    for sample, value in zip(samples, values, strict=True):
-        for ending in _endings(sample.id):
-            by_ending.setdefault(ending, set()).add(value)
-    groups: list[str] = []
-    for clip in clips:
-        found = next((by_ending[end] for end in _endings(clip.name) if end in by_ending), set())
-        if len(found) != 1:
-            raise DataError(
-                f"{manifest} gives no single {column} for {clip.name!r}. "
-                "Give the manifest that was tested."
-            )
-        groups += found
-    return groups
-
-
-def _endings(name: str) -> list[tuple[str, ...]]:
-    parts = PurePosixPath(name.replace("\\", "/")).parts
-    return [parts[start:] for start in range(len(parts))]
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m coqui_stt_training.compare", description=__doc__)
-    parser.add_argument("first", metavar="A.json", help="a --test_output_file")
-    parser.add_argument(
-        "second", metavar="B.json", nargs="?", help="another; without it, only A's interval"
-    )
-    parser.add_argument("--metric", choices=("wer", "cer"), default="wer", help="default: wer")
-    parser.add_argument("--manifest", help="the manifest that was tested, for --by")
-    parser.add_argument("--by", metavar="COLUMN", help="resample whole groups, such as speakers")
-    flags = parser.parse_args(argv)
     paths = [path for path in (flags.first, flags.second) if path is not None]
-    run_command(lambda: compare(paths, flags.metric, flags.manifest, flags.by))
+    compare(paths, flags.metric, flags.manifest, flags.by)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,11 @@
 """Decode a manifest with an exported .tflite or .onnx model, and report error rates."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from coqui_stt_training.base.command import run_command
 from coqui_stt_training.base.machine import usable_cores
+from coqui_stt_training.config.command import command
 from coqui_stt_training.config.fields import MOST_THREADS, flag
 from coqui_stt_training.config.flags import Flags
-from coqui_stt_training.config.parsing import parse_flags
 
 _MOST_WORKERS_BY_DEFAULT = 8
 
@@ -28,7 +26,9 @@ class ExportTestFlags(Flags):
     dump: str | None = flag(None, "Write references to TEXT.txt and transcripts to TEXT.out.")
 
 
-def _evaluate(flags: ExportTestFlags) -> None:
+# Scripts written for Coqui STT pass training flags here too.
+@command(ExportTestFlags, ignore_unknown=True)
+def main(flags: ExportTestFlags) -> None:
     from coqui_stt_training.evaluation import transcripts
     from coqui_stt_training.evaluation.exported import Recognizer
     from coqui_stt_training.text.tags import TAG
@@ -41,21 +41,6 @@ def _evaluate(flags: ExportTestFlags) -> None:
     tags = list(filter(TAG.fullmatch, recognizer.labels))
     transcripts.print_report(flags.csv, samples, texts, tags)
     transcripts.write_dumps(dumps, samples, texts)
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    # Scripts written for Coqui STT pass training flags here too.
-    run_command(
-        lambda: _evaluate(
-            parse_flags(
-                argv,
-                command="evaluate_export",
-                description=__doc__,
-                config_class=ExportTestFlags,
-                ignore_unknown=True,
-            )
-        )
-    )
 
 
 if __name__ == "__main__":

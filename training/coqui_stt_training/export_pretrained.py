@@ -1,14 +1,12 @@
 """Write a fine-tuned model as a Hugging Face folder, which transformers loads."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from coqui_stt_training.base import log
-from coqui_stt_training.base.command import run_command
 from coqui_stt_training.base.errors import FlagError
+from coqui_stt_training.config.command import command
 from coqui_stt_training.config.fields import flag
-from coqui_stt_training.config.parsing import parse_flags
 from coqui_stt_training.config.settings import SttConfig
 
 
@@ -19,11 +17,11 @@ class FolderConfig(SttConfig):
     output_dir: str = flag("", "A new or empty folder for the model.")
 
 
-def _write(config: FolderConfig) -> None:
+@command(FolderConfig)
+def main(config: FolderConfig) -> None:
     from coqui_stt_training.checkpoints.model_choice import choose_model
     from coqui_stt_training.hub.writing import write_folder
 
-    log.set_level(config.log_level)
     output = Path(config.output_dir)
     if not config.output_dir or (output.exists() and any(output.iterdir())):
         raise FlagError("Give --output_dir a new or empty folder.")
@@ -37,14 +35,6 @@ def _write(config: FolderConfig) -> None:
     choice.checkpoint.announce()
     write_folder(output, choice.spec, choice.checkpoint.bundle.read)
     log.info(f"Wrote the model to {output}")
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    def work() -> None:
-        name = "export_pretrained"
-        _write(parse_flags(argv, command=name, description=__doc__, config_class=FolderConfig))
-
-    run_command(work)
 
 
 if __name__ == "__main__":

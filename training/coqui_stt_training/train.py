@@ -1,14 +1,12 @@
 """Train a model. Then test, export and transcribe, as far as their flags are set."""
 
 import time
-from collections.abc import Sequence
 from datetime import timedelta
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.cluster import find_cluster
-from coqui_stt_training.base.command import run_command
 from coqui_stt_training.base.errors import FlagError
-from coqui_stt_training.config.parsing import parse_flags
+from coqui_stt_training.config.command import command
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.util.config import current_config
 
@@ -20,7 +18,8 @@ def train() -> None:
     api.train(current_config())
 
 
-def run_phases(config: SttConfig) -> None:
+@command(SttConfig)
+def main(config: SttConfig) -> None:
     started = time.monotonic()
     from coqui_stt_training import api
     from coqui_stt_training.data.audio import read_audio_file
@@ -63,10 +62,6 @@ def run_phases(config: SttConfig) -> None:
         log.info(f"Time spent: {', '.join(spent)}.")
     if config.one_shot_infer:
         log.plain(api.transcribe_file(config, config.one_shot_infer))
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    run_command(lambda: run_phases(parse_flags(argv, command="train", description=__doc__)))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,8 @@
 """Transcribe the file --one_shot_infer with a checkpoint. The last line printed is the text."""
 
-from collections.abc import Sequence
-
 from coqui_stt_training.base import log
-from coqui_stt_training.base.command import run_command
 from coqui_stt_training.base.errors import FlagError
-from coqui_stt_training.config.parsing import parse_flags
+from coqui_stt_training.config.command import command
 from coqui_stt_training.config.settings import SttConfig
 
 
@@ -17,9 +14,9 @@ def print_transcript(config: SttConfig, lexicon: bool = False) -> None:
     log.plain(api.transcribe_file(config, config.one_shot_infer, lexicon=lexicon))
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    command = "training_graph_inference"
-    run_command(lambda: print_transcript(parse_flags(argv, command=command, description=__doc__)))
+@command(SttConfig)
+def main(config: SttConfig) -> None:
+    print_transcript(config)
 
 
 if __name__ == "__main__":

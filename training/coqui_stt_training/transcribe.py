@@ -3,12 +3,12 @@
 import os
 from collections.abc import Sequence
 
-from coqui_stt_training.base.command import run_command
-from coqui_stt_training.config.parsing import parse_flags
+from coqui_stt_training.config.command import command
 from coqui_stt_training.config.recording_flags import TranscribeConfig
 
 
-def run_transcription(config: TranscribeConfig) -> None:
+@command(TranscribeConfig)
+def _transcribe(config: TranscribeConfig) -> None:
     from coqui_stt_training import api
     from coqui_stt_training.checkpoints.model_choice import choose_model
     from coqui_stt_training.decoding.decoders import make_decoder
@@ -29,15 +29,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if argv is None:  # The process is ours, and not a caller's.
         # oneDNN keeps a plan for each length of batch, some 300 MB over a few hours of audio.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-
-    def work() -> None:
-        run_transcription(
-            parse_flags(
-                argv, command="transcribe", description=__doc__, config_class=TranscribeConfig
-            )
-        )
-
-    run_command(work)
+    _transcribe(argv)
 
 
 if __name__ == "__main__":

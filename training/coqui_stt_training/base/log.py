@@ -2,6 +2,7 @@
 
 import sys
 import time
+from functools import partial
 from typing import TextIO
 
 DEBUG, INFO, WARNING, ERROR = range(4)
@@ -34,31 +35,21 @@ def seconds_of_silence() -> float:
     return time.monotonic() - _printed_at
 
 
-def debug(text: str) -> None:
-    _emit(DEBUG, text)
-
-
-def info(text: str) -> None:
-    _emit(INFO, text)
-
-
-def notice(text: str) -> None:
-    """An info line on standard error, where Coqui STT says which alphabet it found."""
-    _emit(INFO, text, sys.stderr)
-
-
-def warn(text: str) -> None:
-    _emit(WARNING, text)
-
-
-def error(text: str, stream: TextIO | None = None) -> None:
-    _emit(ERROR, text, stream)
-
-
 def _emit(level: int, text: str, stream: TextIO | None = None) -> None:
     if enabled(level):
         prefix = "DIWE"[level]
         plain("\n".join(f"{prefix} {line}" for line in text.split("\n")), stream)
+
+
+debug = partial(_emit, DEBUG)
+info = partial(_emit, INFO)
+warn = partial(_emit, WARNING)
+error = partial(_emit, ERROR)
+
+
+def notice(text: str) -> None:
+    """An info line on standard error, where Coqui STT says which alphabet it found."""
+    info(text, sys.stderr)
 
 
 def counted(number: int, noun: str) -> str:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, overload
+from typing import Any
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import DataError, FlagError
@@ -21,31 +21,14 @@ _FILE_FLAGS = ("config_path", "flagfile")
 _DEEPEST_FLAGFILE = 8
 
 
-@overload
-def parse_flags(
-    argv: Sequence[str] | None = None, *, command: str = "", description: str = ""
-) -> SttConfig: ...
-
-
-@overload
 def parse_flags(
     argv: Sequence[str] | None = None,
     *,
     command: str = "",
     description: str = "",
-    config_class: type[FlagsT],
+    config_class: type[FlagsT] = SttConfig,  # type: ignore[assignment]
     ignore_unknown: bool = False,
-) -> FlagsT: ...
-
-
-def parse_flags(
-    argv: Sequence[str] | None = None,
-    *,
-    command: str = "",
-    description: str = "",
-    config_class: type[Flags] = SttConfig,
-    ignore_unknown: bool = False,
-) -> Flags:
+) -> FlagsT:
     """Parse `argv`, by default the process's own, and apply any `--log_level`."""
     words = list(sys.argv[1:] if argv is None else argv)
     if {"-h", "--help", "--helpfull"} & set(words):
@@ -193,9 +176,7 @@ class _Parser:
         for key, value in flags_to_repeat(content, path).items():
             if name := self._names.get(key):
                 flags[name] = convert(self._fields[name], value)
-            elif self._ignore_unknown or is_flags_txt(
-                content
-            ):  # Another command may have written it.
+            elif self._ignore_unknown or is_flags_txt(content):  # Another command's, perhaps.
                 self.ignored.append(f"--{key}")
             else:
                 raise unknown_flag(key, self._names)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from coqui_stt_training.base import log
+from coqui_stt_training.config.flags import build_config
 from coqui_stt_training.config.parsing import parse_flags
-from coqui_stt_training.config.settings import SttConfig, build_config
+from coqui_stt_training.config.settings import SttConfig
 
 if TYPE_CHECKING:
     from coqui_stt_training.models.spec import ModelSpec

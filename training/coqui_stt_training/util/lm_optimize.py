@@ -1,89 +1,14 @@
 """Search for the scorer's best alpha and beta on --test_files, which should name dev data."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING
+from coqui_stt_training.compat.commands.lm_optimize import TuningConfig, check_flags, optimize, tune
+from coqui_stt_training.config.command import command
 
-from coqui_stt_training.base import log
-from coqui_stt_training.base.command import run_command
-from coqui_stt_training.base.errors import FlagError, SttError
-from coqui_stt_training.config.fields import flag
-from coqui_stt_training.config.parsing import parse_flags
-from coqui_stt_training.config.settings import SttConfig
-from coqui_stt_training.text.alphabet import Alphabet
-
-if TYPE_CHECKING:
-    from coqui_stt_ctcdecoder import Scorer
-    from coqui_stt_training.inference.examples import ModelOutput
+__all__ = ["TuningConfig", "check_flags", "main", "optimize", "tune"]
 
 
-@dataclass
-class TuningConfig(SttConfig):
-    """Tuning"""
-
-    tuned_scorer: str = flag(
-        "", "Write the scorer with the best weights here. It may be scorer_path itself."
-    )
-
-
-def optimize(config: TuningConfig) -> None:
-    from coqui_stt_training import api
-    from coqui_stt_training.auditing.run import prepare
-    from coqui_stt_training.data.loader import Loader
-    from coqui_stt_training.decoding.scorer import load_scorer
-
-    check_flags(config)
-    settings = api.begin(config, needs="test_files")
-    prepared = prepare(settings, "evaluate")
-    alphabet = prepared.choice.spec.alphabet
-    acoustic = api.load_acoustic_model(settings, prepared.choice)
-    from coqui_stt_training.evaluation.testing import outputs_for_test
-
-    with Loader(prepared.bad_samples.report) as loader:
-        sets = [list(outputs_for_test(settings, acoustic, one, loader)) for one in prepared.test]
-    tune(config, alphabet, load_scorer(settings, alphabet), [one for s in sets for one in s])
-
-
-def tune(
-    config: TuningConfig, alphabet: Alphabet, scorer: "Scorer", outputs: Sequence["ModelOutput"]
-) -> None:
-    from coqui_stt_training.evaluation.lm_tuning import search
-
-    best = search(config, alphabet, scorer, outputs)
-    if config.tuned_scorer:
-        scorer.reset_params(best.alpha, best.beta)
-        try:
-            scorer.save(config.tuned_scorer)
-        except ValueError as error:
-            raise SttError(str(error)) from error
-        log.info(f"Wrote the scorer with these weights to {config.tuned_scorer}.")
-    log.plain(
-        f"Best params: lm_alpha={best.alpha} and lm_beta={best.beta} with {best.metric}={best.rate}"
-    )
-
-
-def check_flags(config: TuningConfig) -> None:
-    from coqui_stt_training.auditing.output_checks import is_same_file, obstacle_to_file
-    from coqui_stt_training.evaluation.lm_tuning import require_optuna
-
-    if not config.scorer_path:
-        raise FlagError("Name the scorer to tune with --scorer_path.")
-    require_optuna()
-    if target := config.tuned_scorer:
-        inputs = [*config.test_files, config.alphabet_config_path]
-        if any(is_same_file(target, path) for path in inputs if path):
-            raise FlagError(f"--tuned_scorer {target} would overwrite an input. Choose another.")
-        if obstacle := obstacle_to_file(Path(target)):
-            raise FlagError(f"--tuned_scorer {target}: {obstacle}. Choose another.")
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    def work() -> None:
-        name = "util.lm_optimize"
-        optimize(parse_flags(argv, command=name, description=__doc__, config_class=TuningConfig))
-
-    run_command(work)
+@command(TuningConfig)
+def main(flags: TuningConfig) -> None:
+    optimize(flags)
 
 
 if __name__ == "__main__":
