@@ -73,7 +73,7 @@ def test_one_speaker_gets_advice_that_works(tmp_path, capsys):
         ("train.csv --output_dir .", 2, "is being split"),
         ("train.csv --output_dir mine", 1, "--force"),
         ("train.csv --dev 0.5 --test 0.5", 2, "none of the 9 rows"),
-        ("train.csv --dev 1.5", 2, "not a share"),
+        ("train.csv --dev 1.5", 2, "takes a share"),
         ("empty.csv", 1, "no rows"),
         ("plain.csv", 1, "Add a speaker column"),
         ("absent.csv", 1, "cannot be read"),

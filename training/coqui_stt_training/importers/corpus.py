@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from coqui_stt_training.data.manifest import MAX_TIME_SECONDS
 from coqui_stt_training.text.lines import read_lines
@@ -61,20 +63,32 @@ class Corpus:
     advice: str = ""
 
 
-def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+class Line(NamedTuple):
+    """A line of one of the corpus's listings, and the rows that it can become."""
+
+    source: str
+    number: int
+    text: str
+
+    def first_word_and_rest(self) -> tuple[str, str]:
+        first, *rest = self.text.split(maxsplit=1)
+        return first, "".join(rest)
+
+    def utterance(self, audio: str, text: str, speaker: str, wav_stem: str) -> Utterance:
+        return Utterance(self.source, self.number, audio, text, sys.intern(speaker), wav_stem)
+
+    def skipped(self, kind: str, detail: str, audio: str = "", text: str = "") -> Skipped:
+        return Skipped(self.source, self.number, kind, detail, audio, text)
+
+    def malformed(self, expected: str) -> Skipped:
+        return self.skipped("malformed_row", f"expected {expected}", text=self.text[:200])
+
+
+def numbered_lines(path: Path) -> Iterator[Line]:
     """The lines that hold anything, without the spaces around them."""
     for number, line in enumerate(read_lines(path), 1):
         if text := line.strip():
-            yield number, text
-
-
-def malformed(path: Path, number: int, line: str, expected: str) -> Skipped:
-    return Skipped(str(path), number, "malformed_row", f"expected {expected}", text=line[:200])
-
-
-def first_word_and_rest(line: str) -> tuple[str, str]:
-    first, *rest = line.split(maxsplit=1)
-    return first, "".join(rest)
+            yield Line(str(path), number, text)
 
 
 def segment_times(start: str, end: str) -> tuple[float, float] | None:

@@ -1,13 +1,16 @@
 """Finding a corpus on disk, or else its archive, or else downloading that."""
 
-from argparse import Namespace
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import DataError
+from coqui_stt_training.config.fields import flag
 from coqui_stt_training.importers.corpus import visible
+from coqui_stt_training.importers.flags import ImportFlags
 
 
 @dataclass(frozen=True)
@@ -20,34 +23,49 @@ class Archive:
     into: str = ""
 
 
-def find_or_fetch(flags: Namespace, roots: Sequence[str], marker: str, archive: Archive) -> Path:
+def _checksum(text: str) -> str:
+    if not re.fullmatch("[0-9a-fA-F]{64}", text):
+        raise ValueError("64 hexadecimal digits")
+    return text
+
+
+@dataclass
+class DownloadFlags(ImportFlags):
+    """Download"""
+
+    url: str = flag("", "Another address of the archive, or of its folder if it ends in /.")
+    sha256: str | None = flag(None, "The checksum that the archive must have.", parse=_checksum)
+
+
+def find_or_fetch(
+    flags: DownloadFlags, roots: Sequence[str], marker: str, archive: Archive
+) -> Path:
     """The corpus's own folder: the first match of `roots` in which the pattern `marker` matches.
 
     The given folder is only read. Whatever is fetched or unpacked goes to the output folder.
     """
-    folders = [flags.folder, flags.output_dir]
-    if found := find_root(folders, roots, marker):
+    folders = [flags.folder, flags.output]
+
+    def find() -> Path | None:
+        for folder, pattern in product(folders, roots):
+            for root in [folder] if pattern == "." else visible(folder.glob(pattern)):
+                if any(root.glob(marker)):
+                    return root
+        return None
+
+    if found := find():
         return found
     # The network's modules are slow to import, and most runs need none of them.
     from coqui_stt_training.importers.archives import unpack
 
     file = _obtain(archive, folders, flags.url, flags.sha256 or archive.sha256)
-    unpack(file, flags.output_dir / archive.into)
-    if found := find_root(folders, roots, marker):
+    unpack(file, flags.output / archive.into)
+    if found := find():
         return found
     raise DataError(f"{file} is not this corpus: it lacks {marker}. Delete it and run this again.")
 
 
-def find_root(folders: Sequence[Path], roots: Sequence[str], marker: str) -> Path | None:
-    for folder in folders:
-        for pattern in roots:
-            for root in [folder] if pattern == "." else visible(folder.glob(pattern)):
-                if any(root.glob(marker)):
-                    return root
-    return None
-
-
-def _obtain(archive: Archive, folders: Sequence[Path], url: str | None, sha256: str | None) -> Path:
+def _obtain(archive: Archive, folders: Sequence[Path], url: str, sha256: str | None) -> Path:
     from coqui_stt_training.base.download import file_sha256, maybe_download
 
     published_name = archive.url.rpartition("/")[2]
@@ -62,6 +80,6 @@ def _obtain(archive: Archive, folders: Sequence[Path], url: str | None, sha256: 
                     "again, or give its checksum as --sha256 if you trust it."
                 )
             return file
-    if url and url.endswith("/"):
+    if url.endswith("/"):
         url += published_name
     return Path(maybe_download(name, folders[-1], url or archive.url, sha256=sha256))

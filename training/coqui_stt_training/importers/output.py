@@ -12,6 +12,8 @@ import filelock
 from coqui_stt_training.base.errors import DataError, SttError
 from coqui_stt_training.base.files import csv_bytes, write_atomically
 
+COLUMNS = ("wav_filename", "wav_filesize", "transcript", "speaker")
+
 _RECORD = ".written.json"
 _FORMAT_VERSION = 1
 
@@ -41,32 +43,35 @@ def reserved(folder: Path) -> Iterator[None]:
 
 
 class ManifestWriter:
-    """Remembers a digest of what it wrote, and from which `origin`, to know its own files."""
+    """Remembers a digest of what it wrote, and from which `sources`, to know its own files."""
 
-    def __init__(self, folder: Path, origin: str) -> None:
+    def __init__(
+        self, folder: Path, sources: Iterable[Path], names: Iterable[str], force: bool
+    ) -> None:
+        """Unless `force`, refuses at once if one of `names` is a file that is not its own."""
         self._folder = folder
-        self._origin = origin
+        # Relative to the output folder, so that the two can be moved together.
+        paths = (os.path.relpath(source.resolve(), folder.resolve()) for source in sources)
+        self._origin = "\n".join(sorted(paths))
         self._origins: dict[str, str] = {}
         self._digests: dict[str, list[str]] = {}
         with suppress(OSError, ValueError, LookupError, TypeError):
             record = json.loads((folder / _RECORD).read_bytes())
             if record["format_version"] == _FORMAT_VERSION:
                 self._origins, self._digests = dict(record["origins"]), dict(record["digests"])
-
-    def had_another_origin(self, name: str) -> bool:
-        return self._origins.get(name, self._origin) != self._origin
-
-    def refuse_to_replace_others(self, names: Iterable[str]) -> None:
-        for name in names:
-            path = self._folder / name
+        for name in () if force else names:
+            path = folder / name
             if path.exists() and (self.had_another_origin(name) or not self._known_digest(name)):
                 raise DataError(
                     f"{path} exists, and was edited or made from other data. Give another "
                     "--output_dir, or --force to replace it."
                 )
 
-    def write(self, name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        content = csv_bytes([header, *rows])
+    def had_another_origin(self, name: str) -> bool:
+        return self._origins.get(name, self._origin) != self._origin
+
+    def write(self, name: str, rows: Iterable[Sequence[object]]) -> None:
+        content = csv_bytes(rows)
         # The record comes first and knows both versions, so a stop between the two is harmless.
         self._digests[name] = [*self._known_digest(name), hashlib.sha256(content).hexdigest()]
         self._origins[name] = self._origin
@@ -81,9 +86,3 @@ class ManifestWriter:
             return []
         digest = hashlib.sha256(path.read_bytes()).hexdigest()
         return [digest] if digest in self._digests.get(name, []) else []
-
-
-def origin_of(sources: Iterable[Path], folder: Path) -> str:
-    """Relative to the output folder, so that the two can be moved together."""
-    paths = (os.path.relpath(source.resolve(), folder.resolve()) for source in sources)
-    return "\n".join(sorted(paths))

@@ -2,8 +2,31 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 
+from coqui_stt_training.config.fields import flag
+from coqui_stt_training.config.flags import Flags
 from coqui_stt_training.importers.corpus import seeded_rank
+
+
+def _size(text: str) -> float:
+    with suppress(ValueError):
+        size = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+        if 0 <= size < 1 or text.isdecimal():
+            return size
+    raise ValueError("a share, such as 0.1 or 10%, or a number of rows")
+
+
+@dataclass
+class SplitFlags(Flags):
+    """The sets"""
+
+    dev: float = flag(0.1, "A share, or a number of rows; 0 makes no such set.", parse=_size)
+    test: float = flag(0.1, "As --dev.", parse=_size)
+    by: str = flag("speaker", "What no two sets may share.", choices=("speaker", "sentence"))
+    random_seed: int = flag(4568, "Another seed deals other sets.", aliases=["seed"], most=2**64)
+    force: bool = flag(False, "Replace manifests that were edited or are not ours.")
 
 
 def partition(sizes: Mapping[str, int], targets: Mapping[str, int], seed: int) -> dict[str, str]:

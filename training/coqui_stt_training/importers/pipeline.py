@@ -5,19 +5,26 @@ import operator
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from coqui_stt_training.base import log
+from coqui_stt_training.base.command import run_command
 from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.base.files import csv_bytes, write_atomically
 from coqui_stt_training.base.log import counted
+from coqui_stt_training.base.machine import usable_cores
 from coqui_stt_training.base.progress import Progress
+from coqui_stt_training.config.command import Main
+from coqui_stt_training.config.parsing import parse_flags
 from coqui_stt_training.importers.clips import AudioRules, Prepared, Source, Unusable
 from coqui_stt_training.importers.corpus import Corpus, Row, Skipped, Utterance
-from coqui_stt_training.importers.output import ManifestWriter, origin_of
+from coqui_stt_training.importers.fetching import DownloadFlags
+from coqui_stt_training.importers.flags import ImportFlags
+from coqui_stt_training.importers.output import COLUMNS, ManifestWriter, reserved
 from coqui_stt_training.importers.transcripts import TextRules
 from coqui_stt_training.importers.wav_names import name_wav_files
 from coqui_stt_training.importers.workers import map_in_processes
@@ -25,21 +32,9 @@ from coqui_stt_training.text.lines import readable_path
 
 SKIPPED_FORMAT_VERSION = 1
 
-_COLUMNS = ("wav_filename", "wav_filesize", "transcript", "speaker")
 # The finest frames of any model: no clip with fewer of them than CTC needs can be trained on.
 _WINDOW_SECONDS, _STEP_SECONDS = 0.032, 0.02
 _UNFIT_FOR_A_CELL = re.compile("[\0\n\r\ud800-\udfff]")
-
-
-@dataclass(frozen=True)
-class Settings:
-    folder: Path
-    text: TextRules
-    audio: AudioRules
-    convert: bool
-    workers: int
-    force: bool = False
-    too_long_manifest: Path | None = None
 
 
 class _Entry(NamedTuple):
@@ -54,37 +49,53 @@ class _Entry(NamedTuple):
 
 
 _Kept = tuple[_Entry, Prepared]
+_Clips = dict[Source, Prepared | Unusable]
+FlagsT = TypeVar("FlagsT", bound=ImportFlags)
 
 
-def import_corpus(corpus: Corpus, settings: Settings) -> None:
-    writer = ManifestWriter(settings.folder, origin_of([corpus.root], settings.folder))
-    if not settings.force:
-        writer.refuse_to_replace_others(corpus.manifests)
-    cleaning = replace(
-        settings.text.cleaning, locale=settings.text.cleaning.locale or corpus.locale
-    )
-    text = replace(
-        settings.text,
-        cleaning=cleaning.fitted_to(row.text for rows in corpus.manifests.values() for row in rows),
-        drop_noise_tags=corpus.drop_noise_tags,
-        ascii_only=settings.text.ascii_only or corpus.ascii_only,
-    )
+def importer(record: type[FlagsT]) -> Callable[[Callable[[FlagsT], Corpus]], Main]:
+    """Like `command`, for a `main` that reads a corpus and returns it to be imported."""
+
+    def decorate(read: Callable[[FlagsT], Corpus]) -> Main:
+        def work(argv: Sequence[str] | None) -> None:
+            flags = parse_flags(argv, description=read.__globals__["__doc__"], config_class=record)
+            folder = flags.folder
+            if folder.is_file() or not (isinstance(flags, DownloadFlags) or folder.is_dir()):
+                raise DataError(f"{folder} is not a folder. Give the unpacked corpus's folder.")
+            text = TextRules(flags)
+            with reserved(flags.output):
+                _import_corpus(read(flags), flags, text)
+
+        return lambda argv=None: run_command(lambda: work(argv))
+
+    return decorate
+
+
+def _import_corpus(corpus: Corpus, flags: ImportFlags, text: TextRules) -> None:
+    folder = flags.output
+    writer = ManifestWriter(folder, [corpus.root], corpus.manifests, flags.force)
+    text.fit_to(corpus)
     entries = {name: list(_with_transcripts(rows, text)) for name, rows in corpus.manifests.items()}
+    usable = [entry for entry in chain(*entries.values()) if isinstance(entry, _Entry)]
     # Another corpus's WAV files may have the same names as this one's.
     resume = not any(map(writer.had_another_origin, corpus.manifests))
-    clips = _prepare_clips(corpus, entries, settings, resume)
-    outcomes = {name: _sort_out(each, clips, corpus, settings) for name, each in entries.items()}
+    audio = AudioRules(flags.sample_rate, flags.min_sec, flags.max_sec, corpus.trim_silence, resume)
+    clips = _prepare_clips(corpus, usable, flags, audio)
+    outcomes = {name: _sort_out(each, clips, corpus, audio) for name, each in entries.items()}
     has_rows = any(kept for kept, _ in outcomes.values())
     if has_rows:
         for name, (kept, _) in outcomes.items():
-            writer.write(name, *_table(kept, settings.folder / name, corpus.absolute_paths))
+            writer.write(name, _table(kept, folder / name, corpus.absolute_paths))
     # Only now is anything said, so that `| head` cannot leave some manifests old and some new.
     for name, (kept, skipped) in outcomes.items():
-        _account(settings.folder / name, kept, skipped)
+        _account(folder / name, kept, skipped)
     imported = {entry.source: entry for kept, _ in outcomes.values() for entry, _ in kept}
     text.report((entry.row.text, entry.cleaned) for entry in imported.values())
-    if settings.too_long_manifest:
-        _save_too_long(settings.too_long_manifest, entries, clips, settings)
+    if path := flags.save_excluded_max_sec_to_disk:
+        prepared = ((e, clip) for e in usable if isinstance(clip := clips[e.source], Prepared))
+        too_long = [(entry, clip) for entry, clip in prepared if clip.seconds > audio.max_seconds]
+        write_atomically(path, csv_bytes(_table(too_long, path, absolute=False)))
+        log.info(f"Listed {counted(len(too_long), 'row')} over --max_sec in {path}.")
     if not has_rows:
         raise DataError(
             f"No row of {corpus.root} could be imported, so no manifest was written. "
@@ -111,32 +122,27 @@ def _with_transcripts(rows: list[Row], rules: TextRules) -> Iterator[_Entry | Sk
 
 
 def _prepare_clips(
-    corpus: Corpus, entries: dict[str, list[_Entry | Skipped]], settings: Settings, resume: bool
-) -> dict[Source, Prepared | Unusable]:
+    corpus: Corpus, entries: list[_Entry], flags: ImportFlags, audio: AudioRules
+) -> _Clips:
     """Each clip once, however many manifests list it."""
-    wanted = (entry for each in entries.values() for entry in each if isinstance(entry, _Entry))
-    stems = {entry.source: entry.row.wav_stem for entry in wanted}
+    stems = {entry.source: entry.row.wav_stem for entry in entries}
     targets: dict[Source, str] = {}
     # A manifest cannot name a channel, so one is written out even under --no_convert.
-    if new := {s: stem for s, stem in stems.items() if settings.convert or s.channel is not None}:
+    if new := {s: stem for s, stem in stems.items() if flags.convert or s.channel is not None}:
         paths = {row.audio for rows in corpus.manifests.values() for row in rows}
         originals = (path for path in paths if path and "\0" not in path)
-        targets = name_wav_files(new, originals, settings.folder, settings.audio.rate)
-    rules = replace(settings.audio, trim_silence=corpus.trim_silence, resume=resume)
+        targets = name_wav_files(new, originals, flags.output, audio.rate)
     tasks = [(source, targets.get(source)) for source in stems]
-    label = "Converting audio" if settings.convert else "Measuring audio"
+    label = "Converting audio" if flags.convert else "Measuring audio"
     with Progress(label, len(tasks), show=bool(tasks)) as progress:
-        results = map_in_processes(rules.prepare, tasks, settings.workers, progress)
+        results = map_in_processes(audio.prepare, tasks, flags.workers or usable_cores(), progress)
     if resumed := sum(isinstance(result, Prepared) and result.was_resumed for result in results):
         log.info(f"Kept {counted(resumed, 'clip')} that an earlier run converted.")
     return dict(zip(stems, results, strict=True))
 
 
 def _sort_out(
-    entries: list[_Entry | Skipped],
-    clips: dict[Source, Prepared | Unusable],
-    corpus: Corpus,
-    settings: Settings,
+    entries: list[_Entry | Skipped], clips: _Clips, corpus: Corpus, audio: AudioRules
 ) -> tuple[list[_Kept], list[Skipped]]:
     kept, skipped = [], []
     for entry in entries:
@@ -144,7 +150,7 @@ def _sort_out(
             skipped.append(entry)
         elif isinstance(clip := clips[entry.source], Unusable):
             skipped.append(entry.row.skipped(*clip))
-        elif fault := settings.audio.length_fault(clip.seconds) or _too_quick(entry, clip, corpus):
+        elif fault := audio.length_fault(clip.seconds) or _too_quick(entry, clip, corpus):
             skipped.append(entry.row.skipped(*fault))
         else:
             kept.append((entry, clip))
@@ -160,19 +166,17 @@ def _too_quick(entry: _Entry, clip: Prepared, corpus: Corpus) -> Unusable | None
     return Unusable("too_few_frames", f"{clip.seconds:.2f} s for {counted(len(text), 'character')}")
 
 
-def _table(
-    kept: list[_Kept], manifest: Path, absolute: bool
-) -> tuple[Sequence[str], list[Sequence[object]]]:
+def _table(kept: list[_Kept], manifest: Path, absolute: bool) -> list[Sequence[object]]:
     """Audio outside the manifest's folder gets an absolute path, so that either can be moved."""
     base = readable_path(manifest.parent).rstrip(os.sep) + os.sep
     has_segments = any(clip.source.offset is not None for _, clip in kept)
-    rows: list[Sequence[object]] = []
+    rows: list[Sequence[object]] = [(*COLUMNS, *("offset", "duration") * has_segments)]
     for entry, clip in kept:
         path = clip.source.path if absolute else clip.source.path.removeprefix(base)
         times = ["" if time is None else f"{time:.10g}" for time in clip.source[1:3]]
         speaker = readable_path(entry.row.speaker)
         rows.append([path, clip.size, entry.transcript, speaker, *times * has_segments])
-    return (*_COLUMNS, *("offset", "duration") * has_segments), rows
+    return rows
 
 
 def _account(manifest: Path, kept: list[_Kept], skipped: list[Skipped]) -> None:
@@ -195,22 +199,3 @@ def _account(manifest: Path, kept: list[_Kept], skipped: list[Skipped]) -> None:
         place = Path(first.source).name + f":{first.line}" * bool(first.line)
         log.info(f"  {count:,} {kind}, such as {place}: {first.detail}")
     log.info(f"  Skipped rows are listed in {listing.name}.")
-
-
-def _save_too_long(
-    path: Path,
-    entries: dict[str, list[_Entry | Skipped]],
-    clips: dict[Source, Prepared | Unusable],
-    settings: Settings,
-) -> None:
-    rows = [
-        (entry, clip)
-        for each in entries.values()
-        for entry in each
-        if isinstance(entry, _Entry)
-        and isinstance(clip := clips[entry.source], Prepared)
-        and 0 < settings.audio.max_seconds < clip.seconds
-    ]
-    header, cells = _table(rows, path, absolute=False)
-    write_atomically(path, csv_bytes([header, *cells]))
-    log.info(f"Listed {counted(len(rows), 'row')} over --max_sec in {path}.")

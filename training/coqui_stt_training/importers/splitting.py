@@ -13,27 +13,18 @@ from coqui_stt_training.base.errors import DataError, FlagError
 from coqui_stt_training.base.log import counted
 from coqui_stt_training.data.manifest import read_manifest, read_table
 from coqui_stt_training.data.table import AUDIO_COLUMNS, SPEAKER_COLUMNS, TEXT_COLUMNS
-from coqui_stt_training.importers.output import ManifestWriter, origin_of, reserved
-from coqui_stt_training.importers.partition import partition
+from coqui_stt_training.importers.output import COLUMNS, ManifestWriter, reserved
+from coqui_stt_training.importers.partition import SplitFlags, partition
 from coqui_stt_training.text.lines import readable_path, system_path
 from coqui_stt_training.text.unicode import canonical
 
 _SETS = ("train", "dev", "test")
-_FIRST_COLUMNS = ("wav_filename", "wav_filesize", "transcript", "speaker")
 _RENAMED_COLUMNS = (*AUDIO_COLUMNS, *TEXT_COLUMNS, *SPEAKER_COLUMNS)
 _TOLERATED_MISS = 0.25
 
 
-def split_manifests(
-    manifests: Sequence[Path],
-    folder: Path,
-    sizes: Mapping[str, float],
-    *,
-    by: str,
-    seed: int,
-    force: bool,
-) -> None:
-    """`sizes` has a share, or a number of rows, for dev and for test."""
+def split_manifests(manifests: Sequence[Path], folder: Path, flags: SplitFlags) -> None:
+    sizes, by = {"dev": flags.dev, "test": flags.test}, flags.by
     files = {name: f"{name}.csv" for name in _SETS if sizes.get(name, 1)}
     inputs = {manifest.resolve() for manifest in manifests}
     for file in files.values():
@@ -46,16 +37,12 @@ def split_manifests(
     if len(groups) < len(files):
         raise DataError(_too_few(manifests, by, len(groups), len(files)))
     targets = _targets(sizes, len(rows))
-    chosen = keys.map(partition(dict(groups), targets, seed)).fillna("train")
+    chosen = keys.map(partition(dict(groups), targets, flags.random_seed)).fillna("train")
     sets = {name: rows[chosen == name] for name in files}
     with reserved(folder):
-        writer = ManifestWriter(folder, origin_of(inputs, folder))
-        if not force:
-            writer.refuse_to_replace_others(files.values())
+        writer = ManifestWriter(folder, inputs, files.values(), flags.force)
         for name, members in sets.items():
-            writer.write(
-                files[name], list(rows.columns), members.itertuples(index=False, name=None)
-            )
+            writer.write(files[name], [list(rows.columns), *members.to_numpy().tolist()])
     is_seen = sentences.isin(sentences[chosen == "train"]) & (chosen != "train")
     for name, members in sets.items():
         share, seen = len(members) / len(rows), is_seen[chosen == name].sum()
@@ -91,8 +78,8 @@ def _read(manifests: Sequence[Path], folder: Path) -> pd.DataFrame:
     rows, is_repeat = pd.DataFrame(records, dtype=object), pd.Series(clips).duplicated()
     if repeats := is_repeat.sum():
         log.info(f"Left out {counted(repeats, 'row')} whose clip an earlier row has.")
-    others = (c for c in rows.columns if c not in (*_FIRST_COLUMNS, *_RENAMED_COLUMNS))
-    return rows[~is_repeat].fillna("").filter([*_FIRST_COLUMNS, *others])
+    others = (c for c in rows.columns if c not in (*COLUMNS, *_RENAMED_COLUMNS))
+    return rows[~is_repeat].fillna("").filter([*COLUMNS, *others])
 
 
 def _targets(sizes: Mapping[str, float], rows: int) -> dict[str, int]:

@@ -4,15 +4,18 @@ import re
 import runpy
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from coqui_stt_training.base.errors import DataError, FlagError
-from coqui_stt_training.importers.corpus import Skipped, Utterance
+from coqui_stt_training.importers.corpus import Corpus, Skipped, Utterance
+from coqui_stt_training.importers.flags import TextFlags
 from coqui_stt_training.text.alphabet import Alphabet
 from coqui_stt_training.text.changes import report_changes, word_pairs
 from coqui_stt_training.text.cleaning import Cleaning, Unspeakable
-from coqui_stt_training.text.unicode import clusters, describe_character
+from coqui_stt_training.text.lines import readable_path
+from coqui_stt_training.text.unicode import canonical, clusters, describe_character
 
 Validator = Callable[[str], object]
 
@@ -22,16 +25,24 @@ _NOISE_TAG = re.compile(
 )
 
 
-@dataclass(frozen=True)
 class TextRules:
     """A `validator` takes the place of `cleaning`."""
 
-    cleaning: Cleaning
-    validator: Validator | None = None
-    ascii_only: bool = False
-    alphabet: Alphabet | None = None
-    space_characters: bool = False
-    drop_noise_tags: bool = False
+    def __init__(self, flags: TextFlags) -> None:
+        keep = canonical(readable_path(flags.keep_characters))
+        self.cleaning = Cleaning(flags.locale, keep, flags.word_marks == "keep")
+        self.validator: Validator | None = str if flags.no_clean else None
+        if flags.validate_label_locale:
+            self.validator = _load_validator(flags.validate_label_locale)
+        self.alphabet = Alphabet.from_file(flags.filter_alphabet) if flags.filter_alphabet else None
+        self.space_characters = flags.space_after_every_character
+        self.ascii_only, self.drop_noise_tags = flags.normalize, False
+
+    def fit_to(self, corpus: Corpus) -> None:
+        cleaning = replace(self.cleaning, locale=self.cleaning.locale or corpus.locale)
+        self.cleaning = cleaning.fitted_to(row.text for row in chain(*corpus.manifests.values()))
+        self.ascii_only |= corpus.ascii_only
+        self.drop_noise_tags = corpus.drop_noise_tags
 
     def transcript(self, row: Utterance) -> tuple[str, str] | Skipped:
         """The cleaned text, and the same as the manifest spells and spaces it."""
@@ -92,7 +103,7 @@ class TextRules:
         return result and " ".join(result.replace("\0", "").split())
 
 
-def load_validator(path: Path) -> Validator:
+def _load_validator(path: Path) -> Validator:
     """Runs the user's Python file."""
     try:
         validator: Validator | None = runpy.run_path(str(path)).get("validate_label")

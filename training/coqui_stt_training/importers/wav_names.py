@@ -9,9 +9,9 @@ from pathlib import Path
 
 from coqui_stt_training.importers.clips import Source
 from coqui_stt_training.importers.corpus import WAV_FOLDER
+from coqui_stt_training.importers.flags import DEFAULT_RATE
 from coqui_stt_training.text.lines import readable_path, system_path
 
-DEFAULT_RATE = 16000
 _LONGEST_NAME_BYTES = 200
 
 
@@ -55,6 +55,5 @@ def _is_safe(stem: str) -> bool:
 
 
 def _digest(source: Source) -> str:
-    return hashlib.sha256(ascii(source[: 3 if source.channel is None else 4]).encode()).hexdigest()[
-        :12
-    ]
+    identity = source[: 3 if source.channel is None else 4]
+    return hashlib.sha256(ascii(identity).encode()).hexdigest()[:12]

@@ -1,25 +1,19 @@
 """Import a Hugging Face audio folder: audio files, and metadata.csv or metadata.jsonl."""
 
 import re
-import sys
-from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePosixPath
 
 from coqui_stt_training.base.errors import DataError
+from coqui_stt_training.config.fields import flag
 from coqui_stt_training.data.table import SPEAKER_COLUMNS, read_rows
-from coqui_stt_training.importers.command import make_parser, run_importer
-from coqui_stt_training.importers.corpus import (
-    WAV_FOLDER,
-    Corpus,
-    Row,
-    Skipped,
-    Utterance,
-    files_below,
-)
+from coqui_stt_training.importers.corpus import WAV_FOLDER, Corpus, Line, Row, files_below
+from coqui_stt_training.importers.flags import ImportFlags
+from coqui_stt_training.importers.pipeline import importer
 from coqui_stt_training.text.lines import read_lines
 
 _TEXT_COLUMNS = ("transcription", "transcript", "sentence", "text", "normalized_text")
@@ -32,8 +26,17 @@ _DELIMITER = re.compile(r"([,;\t|])")
 _MANIFEST_COLUMNS = (["wav_filename"], ["transcript"], ["speaker"])
 
 
-def read(flags: Namespace) -> Corpus:
-    root: Path = flags.folder
+@dataclass
+class AudioFolderFlags(ImportFlags):
+    """Columns of the metadata files, which may be anywhere below FOLDER"""
+
+    text_column: str = flag("", f"Default: the first there is of {', '.join(_TEXT_COLUMNS)}.")
+    speaker_column: str = flag("", f"Default: the first there is of {', '.join(SPEAKER_COLUMNS)}.")
+
+
+@importer(AudioFolderFlags)
+def main(flags: AudioFolderFlags) -> Corpus:
+    root = flags.folder
     files = files_below(root)
     listings = [path for path in files if path.name in ("metadata.csv", "metadata.jsonl")]
     if not listings:
@@ -61,14 +64,14 @@ def _set_of(path: str) -> str:
     return ""
 
 
-def _rows(root: Path, listing: Path, flags: Namespace) -> list[Row]:
+def _rows(root: Path, listing: Path, flags: AudioFolderFlags) -> list[Row]:
     source, rows = str(listing), list[Row]()
     texts = [flags.text_column] if flags.text_column else _TEXT_COLUMNS
     speakers = [flags.speaker_column] if flags.speaker_column else SPEAKER_COLUMNS
     is_json = listing.suffix == ".jsonl"
 
     def on_fault(line: int, description: str) -> None:
-        rows.append(Skipped(source, line, "malformed_row", description))
+        rows.append(Line(source, line, "").skipped("malformed_row", description))
 
     with closing(read_lines(listing)) as written:
         lines = written if is_json else _as_manifest(listing, written, texts, speakers)
@@ -84,8 +87,8 @@ def _rows(root: Path, listing: Path, flags: Namespace) -> list[Row]:
                 continue
             inner = PurePosixPath(listing.parent.relative_to(root).as_posix(), name)
             stem = f"{WAV_FOLDER}/{inner.parent / inner.stem}"
-            speaker = sys.intern((speaker or "").strip())
-            rows.append(Utterance(source, line, str(root / inner), text, speaker, stem))
+            speaker = (speaker or "").strip()
+            rows.append(Line(source, line, "").utterance(str(root / inner), text, speaker, stem))
     return rows
 
 
@@ -128,11 +131,3 @@ def _find(keys: list[str], names: Sequence[str]) -> int | None:
 
 def _cell(keys: list[str], cells: list[str], names: Sequence[str]) -> str | None:
     return None if (index := _find(keys, names)) is None else cells[index]
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = make_parser(__doc__, "the folder with the metadata files, in it or below it")
-    for name, defaults in (("text", _TEXT_COLUMNS), ("speaker", SPEAKER_COLUMNS)):
-        explanation = f"(default: the first there is of {', '.join(defaults)})"
-        parser.add_argument(f"--{name}_column", metavar="NAME", help=explanation)
-    run_importer(parser, read, argv)

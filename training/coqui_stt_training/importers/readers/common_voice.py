@@ -3,22 +3,39 @@
 import re
 import shlex
 import sys
-from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import DataError
-from coqui_stt_training.importers.command import absolute_path, make_parser, run_importer
-from coqui_stt_training.importers.corpus import Corpus, Row, Utterance, malformed
+from coqui_stt_training.config.fields import flag
+from coqui_stt_training.importers.corpus import Corpus, Line, Row, Utterance
+from coqui_stt_training.importers.flags import ImportFlags, absolute_path
+from coqui_stt_training.importers.pipeline import importer
 from coqui_stt_training.text.cleaning import Cleaning
 from coqui_stt_training.text.lines import read_lines
 
 _TABLES = ("test", "dev", "train", "validated", "other")
 
 
-def read(flags: Namespace) -> Corpus:
+@dataclass
+class CommonVoiceFlags(ImportFlags):
+    """Common Voice. FOLDER has the .tsv files"""
+
+    audio_dir: Path | None = flag(None, "The clips. Default: FOLDER/clips.", parse=absolute_path)
+    word_marks: str = "remove"
+    max_sec: float = 10
+
+    @property
+    def output(self) -> Path:
+        clips = _clips_folder(self)  # A wrong FOLDER is refused before any output is made.
+        return self.output_dir or clips
+
+
+@importer(CommonVoiceFlags)
+def main(flags: CommonVoiceFlags) -> Corpus:
     tables: dict[str, list[Row]] = {}
     locales: set[str] = set()
     for name in _TABLES:
@@ -29,7 +46,7 @@ def read(flags: Namespace) -> Corpus:
     locale = locales.pop() if len(locales) == 1 else ""
     advice = ""
     if lacking := [name for name in ("train", "dev", "test") if not tables.get(name)]:
-        source = flags.output_dir / ("validated.csv" if tables.get("validated") else "other.csv")
+        source = flags.output / ("validated.csv" if tables.get("validated") else "other.csv")
         advice = (
             f"This release has no {' or '.join(lacking)} rows. To make your own sets: "
             f"python -m coqui_stt_training.split {shlex.quote(str(source))}"
@@ -41,7 +58,7 @@ def read(flags: Namespace) -> Corpus:
     return Corpus(flags.folder, manifests, locale, seconds_per_character=0.02, advice=advice)
 
 
-def _clips_folder(flags: Namespace) -> Path:
+def _clips_folder(flags: CommonVoiceFlags) -> Path:
     if not any((flags.folder / f"{name}.tsv").exists() for name in _TABLES):
         below = [*flags.folder.glob("*/validated.tsv"), *flags.folder.glob("*/*/validated.tsv")]
         example = f", such as {min(below).parent}" if below else ""
@@ -49,7 +66,7 @@ def _clips_folder(flags: Namespace) -> Path:
             f"{flags.folder} holds no train.tsv, validated.tsv or other table of Common Voice. "
             f"Give the folder of one language{example}."
         )
-    clips: Path = flags.audio_dir or flags.folder / "clips"
+    clips = flags.audio_dir or flags.folder / "clips"
     if not clips.is_dir():
         raise DataError(f"{clips} is not a folder. Give the folder of the clips as --audio_dir.")
     return clips
@@ -75,7 +92,7 @@ def _rows(path: Path, clips: Path, locales: set[str]) -> Iterator[Row]:
             row = dict(zip(columns, cells, strict=False))
             name = _unquoted(row.get("path", ""))
             if not fewest <= len(cells) <= most or not name:
-                yield malformed(path, number, line, f"{len(columns)} cells, with a path")
+                yield Line(source, number, line).malformed(f"{len(columns)} cells, with a path")
             elif name.lower() != "path":
                 locales.update(filter(None, [_unquoted(row.get("locale", ""))]))
                 # The first releases left the extension out.
@@ -106,11 +123,3 @@ def _without(held_out: list[Row], rows: list[Row], locale: str) -> Iterator[Row]
             yield row.skipped("held_out", "the sentence is in dev or test")
         else:
             yield row
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = make_parser(__doc__, "the folder with the .tsv files", coqui_cleaning=True, max_sec=10)
-    parser.add_argument(
-        "--audio_dir", type=absolute_path, metavar="DIR", help="the clips (default: FOLDER/clips)"
-    )
-    run_importer(parser, read, argv, default_output=_clips_folder)

@@ -3,31 +3,30 @@
 import hashlib
 import os
 import re
-import sys
-from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.data.manifest import MAX_TIME_SECONDS
-from coqui_stt_training.importers.command import make_parser, run_importer
 from coqui_stt_training.importers.corpus import (
     WAV_FOLDER,
     Corpus,
+    Line,
     Row,
-    Skipped,
-    Utterance,
-    first_word_and_rest,
     numbered_lines,
     segment_times,
     visible,
 )
+from coqui_stt_training.importers.flags import ImportFlags
+from coqui_stt_training.importers.pipeline import importer
 from coqui_stt_training.importers.readers.wav_scp import Wave, read_entry
 
 
-def read(flags: Namespace) -> Corpus:
-    root: Path = flags.folder
+@importer(ImportFlags)
+def main(flags: ImportFlags) -> Corpus:
+    root = flags.folder
     listings = [root / "wav.scp"] if (root / "wav.scp").exists() else root.glob("*/wav.scp")
     folders = visible(listing.parent for listing in listings)
     if not folders:
@@ -44,11 +43,11 @@ def _rows(folder: Path) -> Iterator[Row]:
     segments = _table(folder / "segments") if (folder / "segments").exists() else None
     speakers = _table(folder / "utt2spk") if (folder / "utt2spk").exists() else {}
     locate = cache(partial(_locate, folder))
-    source, unused = str(folder / "text"), dict(recordings if segments is None else segments)
-    for number, line in numbered_lines(folder / "text"):
-        name, text = first_word_and_rest(line)
+    unused = dict(recordings if segments is None else segments)
+    for line in numbered_lines(folder / "text"):
+        name, text = line.first_word_and_rest()
         unused.pop(name, None)
-        skipped = partial(Skipped, source, number, text=text)
+        skipped = partial(line.skipped, text=text)
         if segments is not None and name not in segments:
             yield skipped("missing_audio", f"segments has no line for {name}")
             continue
@@ -66,28 +65,27 @@ def _rows(folder: Path) -> Iterator[Row]:
             yield skipped("missing_channel", f"{entry!r} gives no channel {channel}, only 0")
         else:
             channel = wave.channel if wave.is_mono else channel
-            speaker = sys.intern(speakers.get(name, (0, ""))[1])
+            speaker = speakers[name][1] if name in speakers else ""
             # If wav.scp or segments is edited, the old clip must not be taken for the new one.
             origin = (Path(wave.path).name, times, channel)[: 2 if channel is None else 3]
             version = hashlib.sha256(ascii(origin).encode()).hexdigest()[:6]
             stem = f"{WAV_FOLDER}/{folder.name}/{name}-{version}"
             offset, duration, *_ = (*times, None, None)
-            yield Utterance(
-                source, number, wave.path, text, speaker, stem, offset, duration, channel
-            )
-    listing = folder / ("wav.scp" if segments is None else "segments")
-    for name, (number, _) in unused.items():
-        yield Skipped(str(listing), number, "missing_transcript", f"text has no line for {name}")
+            row = line.utterance(wave.path, text, speaker, stem)
+            yield replace(row, offset=offset, duration=duration, channel=channel)
+    for name, (line, _) in unused.items():
+        yield line.skipped("missing_transcript", f"text has no line for {name}")
 
 
-def _table(path: Path) -> dict[str, tuple[int, str]]:
-    """By key: the line's number, and the rest of it."""
-    table: dict[str, tuple[int, str]] = {}
-    for number, line in numbered_lines(path):
-        key, rest = first_word_and_rest(line)
-        if table.setdefault(key, (number, rest))[1] != rest:
+def _table(path: Path) -> dict[str, tuple[Line, str]]:
+    """By key: the line, and the rest of it."""
+    table: dict[str, tuple[Line, str]] = {}
+    for line in numbered_lines(path):
+        key, rest = line.first_word_and_rest()
+        if table.setdefault(key, (line, rest))[1] != rest:
             raise DataError(
-                f"{path}:{number}: {key} is already on line {table[key][0]}. Delete one of them."
+                f"{path}:{line.number}: {key} is already on line {table[key][0].number}. "
+                "Delete one of them."
             )
     return table
 
@@ -110,8 +108,3 @@ def _locate(folder: Path, entry: str) -> Wave | None:
         return None
     choices = [str(base / wave.path) for base in (folder, *folder.parents[:3], Path.cwd())]
     return wave._replace(path=next(filter(os.path.exists, choices), choices[0]))
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = make_parser(__doc__, "a folder with wav.scp and text, or a folder of such folders")
-    run_importer(parser, read, argv)

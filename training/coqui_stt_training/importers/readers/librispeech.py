@@ -1,22 +1,15 @@
 """Import LibriSpeech or Mini LibriSpeech."""
 
-from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import FlagError
-from coqui_stt_training.importers.command import make_parser, run_importer
-from coqui_stt_training.importers.corpus import (
-    Corpus,
-    Row,
-    Utterance,
-    first_word_and_rest,
-    malformed,
-    numbered_lines,
-    visible,
-)
-from coqui_stt_training.importers.fetching import Archive, find_or_fetch
+from coqui_stt_training.config.fields import flag
+from coqui_stt_training.importers.corpus import Corpus, Row, numbered_lines, visible
+from coqui_stt_training.importers.fetching import Archive, DownloadFlags, find_or_fetch
+from coqui_stt_training.importers.pipeline import importer
 
 # The checksums are those that torchaudio.datasets.LIBRISPEECH checks.
 _SETS = {
@@ -33,7 +26,19 @@ _KNOWN = (*_SETS, *_MINI_SETS)
 _TRANSCRIPTS = "*/*/*.trans.txt"
 
 
-def read(flags: Namespace) -> Corpus:
+@dataclass
+class LibriSpeechFlags(DownloadFlags):
+    """LibriSpeech. FOLDER is where LibriSpeech/ is, or is to be"""
+
+    sets: list[str] = flag(
+        [], f"Of {', '.join(_KNOWN)}. Default: those unpacked, or else the first seven."
+    )
+    relative: bool = flag(False, "Write relative audio paths.")
+    word_marks: str = "remove"
+
+
+@importer(LibriSpeechFlags)
+def main(flags: LibriSpeechFlags) -> Corpus:
     names = _chosen_sets(flags)
     log.info(f"Importing {', '.join(names)}.")
     if len(names) > 1 and (flags.sha256 or not (flags.url or "/").endswith("/")):
@@ -50,14 +55,14 @@ def read(flags: Namespace) -> Corpus:
     return Corpus(folder.parent, manifests, absolute_paths=not flags.relative, ascii_only=True)
 
 
-def _chosen_sets(flags: Namespace) -> list[str]:
-    if flags.sets:
+def _chosen_sets(flags: LibriSpeechFlags) -> list[str]:
+    if flags.is_set("sets"):
         names = [name for given in flags.sets for name in given.split(",") if name]
         if not names or not set(names) <= set(_KNOWN):
             raise FlagError(f"--sets takes {', '.join(_KNOWN)}; not {' '.join(flags.sets)!r}.")
         return list(dict.fromkeys(names))
     # With a download under way, the sets that are on disk are not yet all that was asked for.
-    if any(any(flags.output_dir.glob(f"{name}.tar.gz*")) for name in _SETS):
+    if any(any(flags.output.glob(f"{name}.tar.gz*")) for name in _SETS):
         return list(_SETS)
     places = [flags.folder, flags.folder / "LibriSpeech"]
     return [n for n in _KNOWN if any((place / n).is_dir() for place in places)] or list(_SETS)
@@ -65,25 +70,11 @@ def _chosen_sets(flags: Namespace) -> list[str]:
 
 def _rows(folder: Path) -> Iterator[Row]:
     for listing in visible(folder.glob(_TRANSCRIPTS)):
-        for number, line in numbered_lines(listing):
-            name, text = first_word_and_rest(line)
+        for line in numbered_lines(listing):
+            name, text = line.first_word_and_rest()
             if len(parts := name.split("-")) != 3:
-                yield malformed(listing, number, line, "SPEAKER-CHAPTER-NUMBER and the text")
+                yield line.malformed("SPEAKER-CHAPTER-NUMBER and the text")
                 continue
             audio = f"{listing.parent}/{name}.flac"
             stem = f"LibriSpeech/{folder.name}-wav/{'/'.join(parts)}/{name}"
-            yield Utterance(str(listing), number, audio, text, parts[0], stem)
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = make_parser(
-        __doc__, "where LibriSpeech/ is, or is to be", downloads=True, coqui_cleaning=True
-    )
-    parser.add_argument(
-        "--sets",
-        nargs="+",
-        metavar="SET",
-        help=f"of {', '.join(_KNOWN)} (default: those you have unpacked, or else the first seven)",
-    )
-    parser.add_argument("--relative", action="store_true", help="write relative audio paths")
-    run_importer(parser, read, argv)
+            yield line.utterance(audio, text, parts[0], stem)

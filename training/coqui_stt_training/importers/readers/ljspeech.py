@@ -1,19 +1,11 @@
 """Import LJSpeech, or any corpus in its layout: metadata.csv and wavs/."""
 
-from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-from coqui_stt_training.importers.command import make_parser, run_importer
-from coqui_stt_training.importers.corpus import (
-    WAV_FOLDER,
-    Corpus,
-    Row,
-    Utterance,
-    malformed,
-    numbered_lines,
-)
-from coqui_stt_training.importers.fetching import Archive, find_or_fetch
+from coqui_stt_training.importers.corpus import WAV_FOLDER, Corpus, Row, numbered_lines
+from coqui_stt_training.importers.fetching import Archive, DownloadFlags, find_or_fetch
+from coqui_stt_training.importers.pipeline import importer
 
 # The checksum is the one that torchaudio.datasets.LJSPEECH checks.
 _ARCHIVE = Archive(
@@ -22,7 +14,8 @@ _ARCHIVE = Archive(
 )
 
 
-def read(flags: Namespace) -> Corpus:
+@importer(DownloadFlags)
+def main(flags: DownloadFlags) -> Corpus:
     root = find_or_fetch(flags, [".", "LJSpeech*"], "metadata.csv", _ARCHIVE)
     rows = metadata_rows(root / "metadata.csv", root.name, WAV_FOLDER)
     return Corpus(root, {"all.csv": list(rows)})
@@ -30,16 +23,11 @@ def read(flags: Namespace) -> Corpus:
 
 def metadata_rows(listing: Path, speaker: str, wav_folder: str) -> Iterator[Row]:
     """Lines of NAME|TEXT|TEXT IN WORDS, of which the third is optional. Quotes are text."""
-    for number, line in numbered_lines(listing):
-        name, *texts = (cell.strip() for cell in line.split("|"))
+    for line in numbered_lines(listing):
+        name, *texts = (cell.strip() for cell in line.text.split("|"))
         if not name or not texts or any(texts[2:]):
-            yield malformed(listing, number, line, "NAME|TEXT or NAME|TEXT|TEXT IN WORDS")
+            yield line.malformed("NAME|TEXT or NAME|TEXT|TEXT IN WORDS")
             continue
         name = name.strip('"').removesuffix(".wav")
         audio, text = f"{listing.parent}/wavs/{name}.wav", "".join(texts[1:]) or texts[0]
-        yield Utterance(str(listing), number, audio, text, speaker, f"{wav_folder}/{name}")
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = make_parser(__doc__, "where the corpus is, or is to be", downloads=True)
-    run_importer(parser, read, argv)
+        yield line.utterance(audio, text, speaker, f"{wav_folder}/{name}")

@@ -1,18 +1,29 @@
 """Import one language of the M-AILABS speech data set."""
 
-from argparse import Namespace
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 from coqui_stt_training.base.errors import FlagError
-from coqui_stt_training.importers.command import make_parser, run_importer
+from coqui_stt_training.config.fields import flag
 from coqui_stt_training.importers.corpus import WAV_FOLDER, Corpus, Row, Utterance
-from coqui_stt_training.importers.fetching import Archive, find_or_fetch
+from coqui_stt_training.importers.fetching import Archive, DownloadFlags, find_or_fetch
+from coqui_stt_training.importers.pipeline import importer
 from coqui_stt_training.importers.readers.ljspeech import metadata_rows
 
 _LANGUAGES = ("de_DE", "en_UK", "en_US", "es_ES", "fr_FR", "it_IT", "pl_PL", "ru_RU", "uk_UK")
 
 
-def read(flags: Namespace) -> Corpus:
+@dataclass
+class MAilabsFlags(DownloadFlags):
+    """M-AILABS. FOLDER is where LANGUAGE/ is, or is to be"""
+
+    language: str = flag("", "Which to import.", choices=_LANGUAGES, required=True)
+    skiplist: str = flag("", "Folders of books or speakers to leave out, such as A,B.")
+    word_marks: str = "remove"
+    max_sec: float = 15
+
+
+@importer(MAilabsFlags)
+def main(flags: MAilabsFlags) -> Corpus:
     language = flags.language
     archive = Archive(f"https://data.solak.de/data/Training/stt_tts/{language}.tgz")
     root = find_or_fetch(flags, [language], "**/metadata.csv", archive)
@@ -40,14 +51,3 @@ def read(flags: Namespace) -> Corpus:
         seconds_per_character=0.03,
         advice="These sets share speakers. coqui_stt_training.split makes sets that do not.",
     )
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = make_parser(
-        __doc__, "where LANGUAGE/ is, or is to be", downloads=True, coqui_cleaning=True, max_sec=15
-    )
-    parser.add_argument("--language", required=True, choices=_LANGUAGES)
-    parser.add_argument(
-        "--skiplist", default="", metavar="A,B", help="folders of books or speakers to leave out"
-    )
-    run_importer(parser, read, argv)

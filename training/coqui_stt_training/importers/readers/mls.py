@@ -1,28 +1,32 @@
 """Import one language of Multilingual LibriSpeech."""
 
-import sys
-from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import FlagError
-from coqui_stt_training.importers.command import make_parser, run_importer
-from coqui_stt_training.importers.corpus import (
-    WAV_FOLDER,
-    Corpus,
-    Row,
-    Utterance,
-    first_word_and_rest,
-    malformed,
-    numbered_lines,
-)
-from coqui_stt_training.importers.fetching import Archive, find_or_fetch
+from coqui_stt_training.config.fields import flag
+from coqui_stt_training.importers.corpus import WAV_FOLDER, Corpus, Row, numbered_lines
+from coqui_stt_training.importers.fetching import Archive, DownloadFlags, find_or_fetch
+from coqui_stt_training.importers.pipeline import importer
 
 _LANGUAGES = ("english", "german", "french", "dutch", "spanish", "italian", "portuguese", "polish")
 
 
-def read(flags: Namespace) -> Corpus:
+@dataclass
+class MlsFlags(DownloadFlags):
+    """MLS. FOLDER is where mls_LANGUAGE_opus/ is, or is to be"""
+
+    language: str = flag("", "Default: the only one in FOLDER.", choices=_LANGUAGES, aliases=["l"])
+    word_marks: str = "remove"
+    convert: bool = False
+    min_sec: float = 0.85
+    max_sec: float = 15
+
+
+@importer(MlsFlags)
+def main(flags: MlsFlags) -> Corpus:
     language = flags.language or _language_on_disk(flags.folder)
     archive = Archive(f"https://dl.fbaipublicfiles.com/mls/mls_{language}_opus.tar.gz")
     roots = [f"mls_{language}_opus", f"mls_{language}"]
@@ -45,29 +49,13 @@ def _language_on_disk(folder: Path) -> str:
 
 def _rows(root: Path, listing: Path) -> Iterator[Row]:
     extension = "opus" if root.name.endswith("_opus") else "flac"
-    source, folder = str(listing), listing.parent
-    for number, line in numbered_lines(listing):
-        name, text = first_word_and_rest(line)
+    folder = listing.parent
+    for line in numbered_lines(listing):
+        name, text = line.first_word_and_rest()
         if len(parts := name.split("_")) != 3 or "\t" in text:
-            yield malformed(listing, number, line, "SPEAKER_BOOK_NUMBER and the text")
+            yield line.malformed("SPEAKER_BOOK_NUMBER and the text")
             continue
         inner = f"{parts[0]}/{parts[1]}/{name}"
         audio = f"{folder}/audio/{inner}.{extension}"
         stem = f"{WAV_FOLDER}/{root.name}/{folder.name}/{inner}"
-        yield Utterance(source, number, audio, text, sys.intern(parts[0]), stem)
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = make_parser(
-        __doc__,
-        "where mls_LANGUAGE_opus/ is, or is to be",
-        downloads=True,
-        coqui_cleaning=True,
-        convert=False,
-        min_sec=0.85,
-        max_sec=15,
-    )
-    parser.add_argument(
-        "-l", "--language", choices=_LANGUAGES, help="(default: the only one in the folder)"
-    )
-    run_importer(parser, read, argv)
+        yield line.utterance(audio, text, parts[0], stem)

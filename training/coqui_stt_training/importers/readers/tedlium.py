@@ -1,22 +1,14 @@
 """Import TED-LIUM release 2."""
 
 import re
-from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from coqui_stt_training.base import log
-from coqui_stt_training.importers.command import make_parser, run_importer
-from coqui_stt_training.importers.corpus import (
-    Corpus,
-    Row,
-    Utterance,
-    malformed,
-    numbered_lines,
-    segment_times,
-    visible,
-)
-from coqui_stt_training.importers.fetching import Archive, find_or_fetch
+from coqui_stt_training.importers.corpus import Corpus, Row, numbered_lines, segment_times, visible
+from coqui_stt_training.importers.fetching import Archive, DownloadFlags, find_or_fetch
+from coqui_stt_training.importers.pipeline import importer
 
 _NAME = "TEDLIUM_release2"
 # The checksum is the one that torchaudio.datasets.TEDLIUM checks.
@@ -31,7 +23,15 @@ _STM_LINE = re.compile(
 _NOT_SPEECH = "ignore_time_segment_in_scoring"
 
 
-def read(flags: Namespace) -> Corpus:
+@dataclass
+class TedLiumFlags(DownloadFlags):
+    """TED-LIUM. FOLDER is where TEDLIUM_release2/ is, or is to be"""
+
+    word_marks: str = "remove"
+
+
+@importer(TedLiumFlags)
+def main(flags: TedLiumFlags) -> Corpus:
     root = find_or_fetch(flags, [_NAME, "."], "*/stm/*.stm", _ARCHIVE)
     manifests = {}
     for name in ("train", "dev", "test"):
@@ -45,22 +45,16 @@ def read(flags: Namespace) -> Corpus:
 def _rows(folder: Path) -> Iterator[Row]:
     for listing in visible(folder.glob("stm/*.stm")):
         audio = f"{folder}/sph/{listing.stem}.sph"
-        for number, line in numbered_lines(listing):
-            if line.startswith(";;"):
+        for line in numbered_lines(listing):
+            if line.text.startswith(";;"):
                 continue
-            found = _STM_LINE.fullmatch(line)
+            found = _STM_LINE.fullmatch(line.text)
             if not found or not (times := segment_times(found["start"], found["end"])):
-                yield malformed(listing, number, line, "TALK CHANNEL SPEAKER START END and text")
+                yield line.malformed("TALK CHANNEL SPEAKER START END and text")
                 continue
             span = f"{float(found['start'])}-{float(found['end'])}"
             stem = f"{_NAME}/{folder.name}/wav/{listing.stem}-{span}"
             text = found["text"].strip()
-            row = Utterance(str(listing), number, audio, text, found["speaker"], stem, *times)
+            row = line.utterance(audio, text, found["speaker"], stem)
+            row = replace(row, offset=times[0], duration=times[1])
             yield row.skipped("not_speech", _NOT_SPEECH) if text.lower() == _NOT_SPEECH else row
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = make_parser(
-        __doc__, f"where {_NAME}/ is, or is to be", downloads=True, coqui_cleaning=True
-    )
-    run_importer(parser, read, argv)

@@ -1,14 +1,13 @@
 """Import a folder of audio files, each with its transcript in a text file of the same name."""
 
-import math
-from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from coqui_stt_training.base.errors import DataError
+from coqui_stt_training.config.fields import flag
 from coqui_stt_training.data.formats.suffixes import AUDIO_SUFFIXES
-from coqui_stt_training.importers.command import absolute_path, bounded, make_parser, run_importer
 from coqui_stt_training.importers.corpus import (
     WAV_FOLDER,
     Corpus,
@@ -17,13 +16,26 @@ from coqui_stt_training.importers.corpus import (
     Utterance,
     files_below,
 )
+from coqui_stt_training.importers.flags import ImportFlags, absolute_path
+from coqui_stt_training.importers.pipeline import importer
 from coqui_stt_training.text.lines import read_lines
 from coqui_stt_training.text.unicode import canonical
 
 _TEXT = (".txt", ".lab")
 
 
-def read(flags: Namespace) -> Corpus:
+@dataclass
+class TextFolderFlags(ImportFlags):
+    """Transcripts and speakers of the audio files, which may be anywhere below FOLDER"""
+
+    text_dir: Path | None = flag(
+        None, "The .txt or .lab files, if not beside the audio; paths match.", parse=absolute_path
+    )
+    speaker_level: int = flag(1, "The Nth folder of a path is its speaker; 0 is none.", least=0)
+
+
+@importer(TextFolderFlags)
+def main(flags: TextFolderFlags) -> Corpus:
     text_folder = flags.text_dir or flags.folder
     if not text_folder.is_dir():
         raise DataError(f"--text_dir {text_folder} is not a folder. Check the path.")
@@ -69,21 +81,3 @@ def _rows(audio: dict[str, list[Path]], texts: dict[str, list[Path]], level: int
             for other in others:
                 detail = f"{first.name} is used instead"
                 yield Skipped(str(other), 0, "duplicate", detail, str(other) * (other in clips))
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = make_parser(__doc__, "the audio files, in any folders below it")
-    parser.add_argument(
-        "--text_dir",
-        type=absolute_path,
-        metavar="DIR",
-        help="the .txt or .lab files, under the same paths (default: beside the audio)",
-    )
-    parser.add_argument(
-        "--speaker_level",
-        type=bounded(int, 0, math.inf),
-        default=1,
-        metavar="N",
-        help="the Nth folder of a file's path is its speaker; 0 is none (default: 1)",
-    )
-    run_importer(parser, read, argv)

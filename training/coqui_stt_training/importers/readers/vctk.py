@@ -1,12 +1,12 @@
 """Import the VCTK corpus, version 0.92 or 0.80."""
 
-from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from coqui_stt_training.importers.command import make_parser, run_importer
 from coqui_stt_training.importers.corpus import Corpus, Row, seeded_rank, visible
-from coqui_stt_training.importers.fetching import Archive, find_or_fetch
+from coqui_stt_training.importers.fetching import Archive, DownloadFlags, find_or_fetch
+from coqui_stt_training.importers.pipeline import importer
 from coqui_stt_training.importers.readers.text_folder import paired_row
 
 # The checksum is the one that torchaudio.datasets.VCTK_092 checks.
@@ -21,7 +21,17 @@ _TRAIN_END, _DEV_END = 37000, 40200
 _WHOLE = 44000
 
 
-def read(flags: Namespace) -> Corpus:
+@dataclass
+class VctkFlags(DownloadFlags):
+    """VCTK. FOLDER is where the corpus is, or is to be"""
+
+    word_marks: str = "remove"
+    min_sec: float = 1
+    max_sec: float = 10
+
+
+@importer(VctkFlags)
+def main(flags: VctkFlags) -> Corpus:
     roots = [".", "VCTK-Corpus*", "VCTK-Corpus*/VCTK-Corpus*"]
     root = find_or_fetch(flags, roots, "txt/*/*.txt", _ARCHIVE)
     rows = dict(_rows_by_name(root))
@@ -53,15 +63,3 @@ def _rows_by_name(root: Path) -> Iterator[tuple[str, Row]]:
         speaker = name.partition("_")[0]
         stem = f"VCTK-wav/{speaker}/{name}"
         yield name, paired_row(audio.get(name), texts.get(name), speaker, stem)
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = make_parser(
-        __doc__,
-        "where the corpus is, or is to be",
-        downloads=True,
-        coqui_cleaning=True,
-        min_sec=1,
-        max_sec=10,
-    )
-    run_importer(parser, read, argv)

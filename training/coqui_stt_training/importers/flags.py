@@ -1,0 +1,89 @@
+"""The flags that all importers share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from coqui_stt_training.base.errors import FlagError
+from coqui_stt_training.config.fields import LARGEST, flag
+from coqui_stt_training.config.flags import Flags
+from coqui_stt_training.data.formats.recording import MAX_RATE, MIN_RATE
+
+DEFAULT_RATE = 16000
+
+
+def absolute_path(text: str) -> Path:
+    """Links stay, so that manifests hold the paths that the user knows."""
+    return Path(text).resolve() if ".." in Path(text).parts else Path(text).absolute()
+
+
+def _seconds_or_infinity(text: str) -> float:
+    try:
+        return min(float(text), LARGEST[float])
+    except ValueError:
+        raise ValueError("a number") from None
+
+
+@dataclass
+class TextFlags(Flags):
+    """Text"""
+
+    locale: str = flag("", "The language, for its lower case: tr makes I a dotless i.")
+    no_clean: bool = flag(False, "Keep case, punctuation, digits and symbols.")
+    validate_label_locale: Path | None = flag(
+        None, "Clean with this Python file's validate_label(text); None from it skips the row."
+    )
+    keep_characters: str = flag("", "Never remove or change these.")
+    word_marks: str = flag(
+        "keep",
+        "Tags, and marks, digits and capitals within words, as in ka:lu, ma7a and maSa.",
+        choices=("keep", "remove"),
+    )
+    normalize: bool = flag(False, "Take off accents, and drop other non-ASCII.")
+    filter_alphabet: Path | None = flag(None, "Skip rows that this alphabet cannot spell.")
+    space_after_every_character: bool = flag(False, "Make each character a word.")
+
+    def resolve_and_check(self) -> None:
+        super().resolve_and_check()
+        self.allow_one_of("locale", "no_clean", "validate_label_locale")
+        is_adjusted = self.keep_characters or self.is_set("word_marks")
+        if is_adjusted and (self.no_clean or self.validate_label_locale):
+            raise FlagError(
+                "--keep_characters and --word_marks adjust the default cleaning, which --no_clean "
+                "and --validate_label_locale replace. Remove one."
+            )
+
+
+@dataclass
+class ImportFlags(TextFlags):
+    """Audio and output"""
+
+    folder: Path = flag(Path(), "The corpus.", positional=True, required=True, parse=absolute_path)
+    output_dir: Path | None = flag(
+        None, "Write everything here, and only read the corpus.", parse=absolute_path
+    )
+    force: bool = flag(False, "Replace manifests that were edited or are not ours.")
+    workers: int | None = flag(None, "Processes to use. Default: one for each core.", least=1)
+    convert: bool = flag(True, "Write 16-bit mono WAV files. --no_convert lists the originals.")
+    sample_rate: int = flag(DEFAULT_RATE, "Of the WAV files.", least=MIN_RATE, most=MAX_RATE)
+    min_sec: float = flag(0, "Skip shorter clips.", least=0)
+    max_sec: float = flag(
+        0, "Skip longer clips; 0 is no limit.", least=0, parse=_seconds_or_infinity
+    )
+    save_excluded_max_sec_to_disk: Path | None = flag(
+        None, "Write a manifest of the clips over --max_sec.", parse=absolute_path
+    )
+
+    def resolve_and_check(self) -> None:
+        super().resolve_and_check()
+        if self.is_set("sample_rate") and not self.convert:
+            raise FlagError(
+                "--sample_rate is the rate of converted audio. Remove it, or --convert."
+            )
+        if 0 < self.max_sec < self.min_sec:
+            raise FlagError(f"--min_sec {self.min_sec:g} is over --max_sec {self.max_sec:g}.")
+        if self.save_excluded_max_sec_to_disk and not self.max_sec:
+            raise FlagError("--save_excluded_max_sec_to_disk needs a limit. Give --max_sec.")
+
+    @property
+    def output(self) -> Path:
+        return self.output_dir or self.folder
