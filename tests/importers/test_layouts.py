@@ -9,21 +9,9 @@ from hypothesis import strategies as st
 
 from coqui_stt_training.data.audio import load_audio
 from coqui_stt_training.data.manifest import read_manifest
-from coqui_stt_training.importers.readers import (
-    audiofolder,
-    kaldi,
-    text_folder,
-)
+from coqui_stt_training.importers.readers import audiofolder, kaldi, text_folder
 from coqui_stt_training.importers.readers.wav_scp import read_entry
-from tests.importers.helpers import (
-    audio,
-    column,
-    failure,
-    lay_out,
-    lengths,
-    run,
-    skipped,
-)
+from tests.importers.helpers import audio, column, failure, lay_out, lengths, run, skipped
 
 WAV, FLAC, OPUS = audio(rate=22050), audio("FLAC"), audio("OGG", subtype="OPUS")
 RAMP = np.arange(48000, dtype=np.int16) // 2

@@ -51,7 +51,7 @@ def scores_like_lmplz(scorer):
     return scores_of(scorer, probe_sentences()) == pytest.approx(wanted, abs=1e-4)
 
 
-def heard(text, scorer):
+def decoded(text, scorer):
     alphabet = scorer.get_alphabet()
     frames = spoken(text, alphabet)
     return ctc.ctc_beam_search_decoder(frames, alphabet, 50, scorer=scorer)[0].transcript
@@ -77,7 +77,7 @@ def test_gzipped_prose_and_a_manifest_make_one_model():
 
 def test_one_word_is_enough_text():
     Path("one.txt").write_text("yes")
-    assert heard("yes", build("--text one.txt")) == "yes"
+    assert decoded("yes", build("--text one.txt")) == "yes"
 
 
 def test_the_vocabulary_is_limited_and_losses_are_reported(capsys):
@@ -122,14 +122,14 @@ def test_a_bytes_scorer_models_characters_and_the_space():
     Path("t.txt").write_text("早上 好\n早上 好 é\n", "utf-8")
     scorer = build("--text t.txt", model="--bytes_output_mode")
     assert scorer.is_utf8_mode()
-    assert heard("早上 好 é", scorer) == "早上 好 é"
+    assert decoded("早上 好 é", scorer) == "早上 好 é"
     assert scorer.get_log_cond_prob("早上 ") > -1
 
 
 def test_a_model_of_words_stays_one_for_bytes_output_mode():
     scorer = build("--lm full.arpa", model="--bytes_output_mode")
     assert not scorer.is_utf8_mode()
-    assert (heard("the cat", scorer), words_of(scorer)) == ("the cat", set(WORDS))
+    assert (decoded("the cat", scorer), words_of(scorer)) == ("the cat", set(WORDS))
 
 
 def test_an_arpa_file_in_capitals_takes_the_alphabets_case():
@@ -154,11 +154,11 @@ def test_a_binary_and_an_old_package_can_be_packaged(capsys):
     [
         ("", 2, "either --text"),
         ("--text corpus.txt --arpa_ordre 3", 2, "Did you mean --arpa_order?"),
-        ("--text corpus.txt --arpa_order 7", 2, "expected 2 to 6"),
+        ("--text corpus.txt --arpa_order 7", 2, "at most 6"),
         ("--text corpus.txt --arpa_prune 1|0", 2, "never fall"),
         ("--text corpus.txt --arpa_order 2 --arpa_prune 0|0|1", 2, "has 3 counts"),
         ("--text corpus.txt --binary_q_bits 1", 2, "--binary_q_bits"),
-        ("--text corpus.txt --default_alpha nan", 2, "expected a number"),
+        ("--text corpus.txt --default_alpha nan", 2, "takes a number"),
         ("--text corpus.txt --kenlm_bins model", 2, "no program `lmplz`"),
         ("--text corpus.txt --max_arpa_memory 1G", 2, "no effect without --kenlm_bins"),
         ("--text corpus.txt --package ./corpus.txt", 2, "would overwrite the input"),
@@ -245,7 +245,7 @@ def test_a_list_of_characters_means_bytes_mode_and_a_tiny_text_needs_the_fallbac
     generate_scorer_package(
         ["--lm", "lm.binary", "--vocab", "vocab-9.txt", "--package", "b.scorer"]
     )
-    assert heard("早上 好a", ctc.Scorer(scorer_path="b.scorer")) == "早上 好a"
+    assert decoded("早上 好a", ctc.Scorer(scorer_path="b.scorer")) == "早上 好a"
 
 
 @needs_kenlm_bins

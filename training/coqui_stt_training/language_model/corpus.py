@@ -1,8 +1,9 @@
 """Reads text files and manifests as sentences of units, and chooses the vocabulary."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import DataError
@@ -23,21 +24,58 @@ _NOT_A_CORPUS = {
 }
 
 
-def read_sentences(sources: Sequence[Path], tokeniser: Tokeniser) -> Iterator[list[str]]:
-    """One for each line or transcript that has any units."""
-    for source in sources:
-        sentences = units = 0
-        with Progress(f"Reading {source}") as progress:
-            for line in _lines_of(source):
-                if sentence := list(tokeniser.split(line)):
-                    sentences += 1
-                    units += len(sentence)
-                    if sentences % _LINES_BETWEEN_REPORTS == 0:
-                        progress.update(sentences, f"{sentences:,} lines")
-                    yield sentence
-            if not sentences:
-                raise DataError(f"{source} holds no text. Give a file with one sentence a line.")
-            progress.update(sentences, f"{sentences:,} lines, {units:,} {tokeniser.unit_name}s")
+class TextCorpus(NamedTuple):
+    sources: Sequence[Path]
+    tokeniser: Tokeniser
+    allowed_words: Sequence[str] | None = None
+
+    def sentences(self) -> Iterator[list[str]]:
+        """One for each line or transcript that has any units."""
+        name = self.tokeniser.unit_name
+        for source in self.sources:
+            sentences = units = 0
+            with Progress(f"Reading {source}") as progress:
+                for line in _lines_of(source):
+                    if sentence := list(self.tokeniser.split(line)):
+                        sentences += 1
+                        units += len(sentence)
+                        if sentences % _LINES_BETWEEN_REPORTS == 0:
+                            progress.update(sentences, f"{sentences:,} lines")
+                        yield sentence
+                if not sentences:
+                    raise DataError(
+                        f"{source} holds no text. Give a file with one sentence a line."
+                    )
+                progress.update(sentences, f"{sentences:,} lines, {units:,} {name}s")
+
+    def vocabulary(self, counts: Counter[str], top_k: int, prune_count: int) -> list[str]:
+        """The `top_k` commonest units that can be written, commonest first."""
+        tokeniser, words = self.tokeniser, self.allowed_words
+        allowed = {" ", *tokeniser.split(" ".join(words))} if words else counts
+        ranked = [unit for unit, _ in counts.most_common()]
+        foreign = [unit for unit in ranked if not tokeniser.can_write(unit)]
+        if len(foreign) == len(ranked):
+            raise DataError(
+                f"The alphabet can write none of the text's words, such as {examples(foreign)}. "
+                "Check that the text is in the model's language and script."
+            )
+        if foreign:
+            share = sum(counts[unit] for unit in foreign) / counts.total()
+            log.warn(
+                f"Left out {len(foreign):,} words ({share:.1%} of the text) that the alphabet "
+                f"cannot write, such as {examples(foreign)}. Spell out numbers and symbols to "
+                "keep them."
+            )
+        excluded = set(foreign)
+        units = [unit for unit in ranked if unit not in excluded and unit in allowed]
+        if not units:
+            raise DataError("The text has none of the words of --vocab. Check both files.")
+        del units[top_k:]
+        coverage = sum(counts[unit] for unit in units) / counts.total()
+        log.info(f"Vocabulary: {len(units):,} {tokeniser.unit_name}s, {coverage:.1%} of the text.")
+        if not (units := [unit for unit in units if counts[unit] > prune_count]):
+            raise DataError("--arpa_prune drops every word of this text. Start it with 0.")
+        return units
 
 
 def read_word_list(path: Path) -> list[str]:
@@ -46,33 +84,6 @@ def read_word_list(path: Path) -> list[str]:
     if not words:
         raise DataError(f"{path} holds no words. List them, with white space between.")
     return words
-
-
-def choose_vocabulary(
-    counts: Counter[str], tokeniser: Tokeniser, top_k: int, allowed: Collection[str] | None
-) -> list[str]:
-    """The `top_k` commonest units that can be written, commonest first."""
-    ranked = [unit for unit, _ in counts.most_common()]
-    foreign = [unit for unit in ranked if not tokeniser.can_write(unit)]
-    if len(foreign) == len(ranked):
-        raise DataError(
-            f"The alphabet can write none of the text's words, such as {examples(foreign)}. "
-            "Check that the text is in the model's language and script."
-        )
-    if foreign:
-        share = sum(counts[unit] for unit in foreign) / counts.total()
-        log.warn(
-            f"Left out {len(foreign):,} words ({share:.1%} of the text) that the alphabet cannot "
-            f"write, such as {examples(foreign)}. Spell out numbers and symbols to keep them."
-        )
-    excluded = set(foreign)
-    units = [unit for unit in ranked if unit not in excluded and (not allowed or unit in allowed)]
-    if not units:
-        raise DataError("The text has none of the words of --vocab. Check both files.")
-    del units[top_k:]
-    coverage = sum(counts[unit] for unit in units) / counts.total()
-    log.info(f"Vocabulary: {len(units):,} {tokeniser.unit_name}s, {coverage:.1%} of the text.")
-    return units
 
 
 def examples(words: Sequence[str]) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import FlagError, SttError
-from coqui_stt_training.language_model.recipe import Recipe
+from coqui_stt_training.language_model.flags import EstimationFlags
 
 # KenLM splits on white space, so the space of a character model needs another name there.
 SPACE = "<space>"
@@ -28,35 +28,33 @@ def as_line(units: Iterable[str]) -> str:
     return " ".join([SPACE if unit == " " else unit for unit in units]) + "\n"
 
 
-def estimate_arpa(text: Path, vocabulary: Iterable[str], recipe: Recipe) -> Path:
+def estimate_arpa(text: Path, vocabulary: Iterable[str], flags: EstimationFlags) -> Path:
     """Works in the folder of `text`."""
     arpa, words = text.with_name("lm.arpa"), text.with_name("vocabulary.txt")
     words.write_text(as_line(vocabulary), encoding="utf-8")
-    arguments = ["--order", str(recipe.order), "--memory", recipe.kenlm_memory]
+    arguments = ["--order", str(flags.arpa_order), "--memory", flags.max_arpa_memory]
     arguments += ["--temp_prefix", f"{text.parent}/", "--text", str(text), "--arpa", str(arpa)]
-    arguments += ["--limit_vocab_file", str(words), "--prune", *map(str, recipe.prune_counts)]
-    arguments += ["--discount_fallback"] * recipe.discount_fallback
-    _run(recipe, "lmplz", arguments, text.parent)
+    arguments += ["--limit_vocab_file", str(words), "--prune", *map(str, flags.prune_counts())]
+    arguments += ["--discount_fallback"] * flags.discount_fallback
+    _run(flags, "lmplz", arguments, text.parent)
     return arpa
 
 
-def build_binary(arpa: Path, recipe: Recipe) -> Path:
-    binary, layout = arpa.with_name("lm.binary"), recipe.layout
-    arguments = ["-v", "-S", recipe.kenlm_memory]
-    if layout.pointer_bits and not recipe.probing:
-        arguments += ["-a", str(layout.pointer_bits)]
-    if layout.quantiser_bits and not recipe.probing:
-        arguments += ["-q", str(layout.quantiser_bits)]
-    kind = "probing" if recipe.probing else "trie"
-    _run(recipe, "build_binary", [*arguments, kind, str(arpa), str(binary)], arpa.parent)
+def build_binary(arpa: Path, flags: EstimationFlags) -> Path:
+    binary, arguments = arpa.with_name("lm.binary"), ["-v", "-S", flags.max_arpa_memory]
+    for option, bits in (("-a", flags.binary_a_bits), ("-q", flags.binary_q_bits)):
+        if bits and flags.binary_type == "trie":
+            arguments += [option, str(bits)]
+    arguments += [flags.binary_type, str(arpa), str(binary)]
+    _run(flags, "build_binary", arguments, arpa.parent)
     return binary
 
 
-def _run(recipe: Recipe, name: str, arguments: list[str], scratch: Path) -> None:
+def _run(flags: EstimationFlags, name: str, arguments: list[str], scratch: Path) -> None:
     log.info(f"Running KenLM's {name}...")
     printed = []
     with subprocess.Popen(
-        [find_program(recipe.kenlm_bins, name), *arguments],
+        [find_program(flags.kenlm_bins, name), *arguments],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -6,6 +6,7 @@ last word), so counting an order is one sort of 64-bit keys.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +20,7 @@ _NEVER_LOG10 = -99.0
 Numbers = NDArray[np.int32]
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(NamedTuple):
     model: NgramModel
     fallback_orders: list[int]
 

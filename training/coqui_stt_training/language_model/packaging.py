@@ -1,11 +1,10 @@
 """Joins a language model, a dictionary and an alphabet into a .scorer package."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from coqui_stt_ctcdecoder import Scorer, ScorerError
+from coqui_stt_ctcdecoder import Scorer
 from coqui_stt_ctcdecoder.alphabet import as_text
 from coqui_stt_ctcdecoder.formats.arpa import read_arpa
 from coqui_stt_ctcdecoder.formats.model_file import ModelFile, is_arpa, open_model
@@ -15,77 +14,57 @@ from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import DataError, FlagError
 from coqui_stt_training.decoding.scorer import decoder_alphabet
 from coqui_stt_training.language_model.corpus import examples
+from coqui_stt_training.language_model.flags import PackageFlags, explaining_scorer_errors
 from coqui_stt_training.language_model.tokens import AlphabetWords
 from coqui_stt_training.text.alphabet import Alphabet
 
 
-@dataclass(frozen=True)
-class Target:
-    """A weight of None keeps that of a package being repackaged, or else is the default."""
-
-    path: Path
-    alphabet: Alphabet
-    alpha: float | None = None
-    beta: float | None = None
-    locale: str = ""
-
-    def __post_init__(self) -> None:
-        if not self.alphabet.bytes_mode and " " not in self.alphabet.labels:
-            raise DataError(
-                "The alphabet has no space, so the model cannot end a word. For a script without "
-                "spaces, train with --bytes_output_mode to use a scorer of characters."
-            )
-
-
 def package_model(
-    source: Path, words: Sequence[str] | None, target: Target, layout: TrieLayout
+    source: Path,
+    words: Sequence[str] | None,
+    alphabet: Alphabet,
+    flags: PackageFlags,
+    layout: TrieLayout,
+    locale: str = "",
 ) -> int:
     """Writes the package, and returns the size of its dictionary.
 
-    `words` of None means all the model's own. `layout` applies if `source` is an ARPA file.
+    `words` of None means all the model's own. `layout` and `locale` apply to an ARPA file.
     """
     with explaining_scorer_errors():
         if is_arpa(source):
-            file, words = _convert_arpa(source, words, target, layout)
+            file, words = _convert_arpa(source, words, AlphabetWords(alphabet, locale), layout)
         else:
             file = open_model(source)
     if words is None:
         if file.words is None:
             raise FlagError(f"{source} does not list its words. Give them as --vocab FILE.")
         words = [as_text(word) for word in file.words]
-    entries = _usable_entries(source, file, words, target.alphabet)
+    entries = _usable_entries(source, file, words, alphabet)
 
-    scorer = Scorer(alphabet=decoder_alphabet(target.alphabet))
+    scorer = Scorer(alphabet=decoder_alphabet(alphabet))
     stored = file.package or scorer
     scorer.reset_params(
-        stored.alpha if target.alpha is None else target.alpha,
-        stored.beta if target.beta is None else target.beta,
+        stored.alpha if flags.default_alpha is None else flags.default_alpha,
+        stored.beta if flags.default_beta is None else flags.default_beta,
     )
     scorer.set_model(file)
-    scorer.set_utf8_mode(target.alphabet.bytes_mode and all(len(entry) == 1 for entry in entries))
+    scorer.set_utf8_mode(alphabet.bytes_mode and all(len(entry) == 1 for entry in entries))
     scorer.fill_dictionary(entries)
     try:
-        scorer.save(target.path)
+        scorer.save(flags.package)
     except OSError as error:
-        error.filename = str(target.path)
+        error.filename = str(flags.package)
         raise
     return len(entries)
 
 
-@contextmanager
-def explaining_scorer_errors() -> Iterator[None]:
-    try:
-        yield
-    except ScorerError as error:
-        raise DataError(str(error)) from error
-
-
 def _convert_arpa(
-    source: Path, words: Sequence[str] | None, target: Target, layout: TrieLayout
+    source: Path, words: Sequence[str] | None, speller: AlphabetWords, layout: TrieLayout
 ) -> tuple[ModelFile, Sequence[str] | None]:
     """Unlike a binary's hashes, an ARPA file's words can take the alphabet's case and spelling."""
     log.info(f"Reading {source}...")
-    model, speller = read_arpa(source), AlphabetWords(target.alphabet, target.locale)
+    model = read_arpa(source)
     taken, vocabulary = set(model.vocabulary), list(MARKERS)
     for word in model.vocabulary[len(MARKERS) :]:
         respelt = (speller.respell(as_text(word)) or "").encode()
