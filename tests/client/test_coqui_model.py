@@ -20,7 +20,7 @@ pytestmark = needs_shared
 
 MODEL, SCORER = FIXTURES / "an4-256.tflite", FIXTURES / "pruned_lm.scorer"
 WAV = FIXTURES / "LDC93S1_pcms16le_1_16000.wav"
-HEARD = " ifsi of sontndr th ohf r o tee"
+TRANSCRIPT = " ifsi of sontndr th ohf r o tee"
 
 
 @pytest.fixture
@@ -60,8 +60,15 @@ def test_a_stream_keeps_pace_with_coquis_and_flushing_does_not_disturb_it(model,
             stream.feedAudioContent(piece)
         so_far.append(stream.intermediateDecode())
         assert stream.intermediateDecodeFlushBuffers() == model.stt(audio[:end])
-    assert so_far == ["", HEARD[:4], HEARD[:13], HEARD[:17], HEARD[:25], HEARD[:29]]
-    assert stream.finishStream() == HEARD
+    assert so_far == [
+        "",
+        TRANSCRIPT[:4],
+        TRANSCRIPT[:13],
+        TRANSCRIPT[:17],
+        TRANSCRIPT[:25],
+        TRANSCRIPT[:29],
+    ]
+    assert stream.finishStream() == TRANSCRIPT
     for call in (stream.finishStream, stream.freeStream, stream.intermediateDecode):
         with pytest.raises(RuntimeError, match="finished"):
             call()
@@ -96,11 +103,11 @@ def test_scorers_and_hot_words(model, audio):
     assert model.stt(audio) != plain
     earlier.feedAudioContent(audio)
     assert earlier.intermediateDecodeFlushBuffers() == plain
-    assert (model.disableExternalScorer(), model.stt(audio)) == (0, HEARD)
+    assert (model.disableExternalScorer(), model.stt(audio)) == (0, TRANSCRIPT)
 
 
 def test_kinds_of_audio(model, audio):
-    assert model.stt(audio.tobytes()) == model.stt(audio.tolist()) == HEARD
+    assert model.stt(audio.tobytes()) == model.stt(audio.tolist()) == TRANSCRIPT
     assert model.stt([]) == model.stt(audio[:100]) == ""
     for wrong in (audio / 32768, np.stack([audio, audio], 1), [1 << 20]):
         with pytest.raises(TypeError):

@@ -21,11 +21,11 @@ def test_windows_give_every_frame_once_however_the_audio_arrives(length, pieces)
         starts = audio[: len(audio) - 5 : 4]
         return np.stack([starts, np.sin(starts)], axis=1)
 
-    listener, frames = WholeClipModel(DESCRIPTION, run).listen(), []
+    stream, frames = WholeClipModel(DESCRIPTION, run).open_stream(), []
     for piece in np.array_split(np.arange(length, dtype=np.float32), pieces):
-        frames.append(listener.hear(piece))
-        listener.rest()
-    assert np.concatenate([*frames, listener.rest()])[:, 0].tolist() == [*range(0, length - 5, 4)]
+        frames.append(stream.feed(piece))
+        stream.rest()
+    assert np.concatenate([*frames, stream.rest()])[:, 0].tolist() == [*range(0, length - 5, 4)]
     assert max(seen) <= 40 * DESCRIPTION.sample_rate
 
 

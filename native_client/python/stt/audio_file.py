@@ -1,4 +1,4 @@
-"""An audio file as the `stt` command hears it. The client cannot use the trainer's readers."""
+"""An audio file as the `stt` command reads it. The client cannot use the trainer's readers."""
 
 import io
 import re

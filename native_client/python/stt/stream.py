@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 import coqui_stt_ctcdecoder as ctc
 from coqui_stt_ctcdecoder.search import as_count
 from stt import errors
-from stt.acoustic.base import AcousticModel, Floats, Listener
+from stt.acoustic.base import AcousticModel, AcousticStream, Floats
 from stt.errors import ClientError
 from stt.results import CandidateTranscript, Metadata, TokenMetadata
 
@@ -23,17 +23,17 @@ class Stream:
 
     def __init__(self, acoustic: AcousticModel, new_search: Callable[[], ctc.DecoderState]) -> None:
         self._description = acoustic.description
-        self._listener: Listener | None = acoustic.listen()
+        self._acoustic_stream: AcousticStream | None = acoustic.open_stream()
         self._new_search = new_search
         self._search = new_search()
         self._searched: list[Floats] = []
 
     def feedAudioContent(self, audio_buffer: Audio) -> None:
-        listener, samples = self._open(), _as_samples(audio_buffer)
+        acoustic_stream, samples = self._open(), _as_samples(audio_buffer)
         for start in range(0, len(samples), _SAMPLES_AT_ONCE):
             piece = samples[start : start + _SAMPLES_AT_ONCE].astype(np.float32)
             piece /= _FULL_SCALE
-            if len(frames := listener.hear(piece)):
+            if len(frames := acoustic_stream.feed(piece)):
                 self._search.next(frames)
                 self._searched.append(frames)
 
@@ -59,20 +59,20 @@ class Stream:
     def freeStream(self) -> None:
         """Ends the stream without a result."""
         self._open()
-        self._listener, self._search, self._searched = None, ctc.DecoderState(), []
+        self._acoustic_stream, self._search, self._searched = None, ctc.DecoderState(), []
 
-    def _open(self) -> Listener:
-        if self._listener is None:
+    def _open(self) -> AcousticStream:
+        if self._acoustic_stream is None:
             raise ClientError("The stream is finished. Create another.", errors.STREAM_FINISHED)
-        return self._listener
+        return self._acoustic_stream
 
     def _so_far(self, count: int, flush: bool) -> list[ctc.DecodeResult]:
-        listener = self._open()
-        if listener.keeps_up and not flush:
+        acoustic_stream = self._open()
+        if acoustic_stream.keeps_up and not flush:
             return self._search.decode(count)
         # A search cannot take frames back, so provisional ones go to a search of their own.
         search = self._new_search()
-        search.next(np.concatenate([*self._searched, listener.rest()]))
+        search.next(np.concatenate([*self._searched, acoustic_stream.rest()]))
         return search.decode(count)
 
     def _finish(self, count: int) -> list[ctc.DecodeResult]:

@@ -72,14 +72,14 @@ class Description:
             raise UnsuitableModel("has outputs that do not fit its alphabet. Export it again")
 
 
-class Listener(ABC):
+class AcousticStream(ABC):
     """One recording's way through a model. How the audio is cut up does not change the frames."""
 
     keeps_up: bool
-    """Whether `hear` lags by only a moment."""
+    """Whether `feed` lags by only a moment."""
 
     @abstractmethod
-    def hear(self, audio: Floats) -> Floats:
+    def feed(self, audio: Floats) -> Floats:
         """The [frames, classes] probabilities that this audio settles."""
 
     @abstractmethod
@@ -91,8 +91,8 @@ class AcousticModel(ABC):
     description: Description
 
     @abstractmethod
-    def listen(self) -> Listener: ...
+    def open_stream(self) -> AcousticStream: ...
 
     def probabilities(self, audio: Floats) -> Floats:
-        listener = self.listen()
-        return np.concatenate([listener.hear(audio), listener.rest()])
+        stream = self.open_stream()
+        return np.concatenate([stream.feed(audio), stream.rest()])

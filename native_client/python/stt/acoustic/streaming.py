@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import coqui_stt_ctcdecoder as ctc
-from stt.acoustic.base import AcousticModel, Description, Floats, Listener, UnsuitableModel
+from stt.acoustic.base import AcousticModel, AcousticStream, Description, Floats, UnsuitableModel
 from stt.acoustic.rebuilt import State, rebuild
 from stt.tflite.reader import Operation, read_operations
 from stt.tflite.runner import Runner
@@ -47,7 +47,7 @@ class StreamingModel(AcousticModel):
         self._features = _front_end(operations, self.description.min_samples)
         self.network = self._fastest(_stored_network(stored), rebuild(operations, threads))
 
-    def listen(self) -> Listener:
+    def open_stream(self) -> AcousticStream:
         return _Blocks(self)
 
     def features(self, audio: Floats) -> Floats:
@@ -66,19 +66,19 @@ class StreamingModel(AcousticModel):
         return rebuilt if abs(got - wanted).sum(axis=1).mean() / 2 < _MOST_DIFFERENCE else stored
 
 
-class _Blocks(Listener):
+class _Blocks(AcousticStream):
     keeps_up = True
 
     def __init__(self, model: StreamingModel) -> None:
         self._model = model
         self._audio: Floats = np.zeros(0, np.float32)
-        # With a hop longer than the window, the next frame may start beyond the audio heard.
+        # With a hop longer than the window, the next frame may start beyond the audio fed so far.
         self._skip = 0
         self._margin = np.zeros((model.span // 2, model.width), np.float32)
         self._features: Floats = self._margin
         self._state = model.first_state
 
-    def hear(self, audio: Floats) -> Floats:
+    def feed(self, audio: Floats) -> Floats:
         model, described = self._model, self._model.description
         self._audio = np.concatenate([self._audio, audio[self._skip :]])
         self._skip = max(0, self._skip - len(audio))

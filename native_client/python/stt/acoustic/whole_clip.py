@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stt.acoustic.base import AcousticModel, Description, Floats, Listener
+from stt.acoustic.base import AcousticModel, AcousticStream, Description, Floats
 
 INPUT, OUTPUT = "audio", "probabilities"
 
@@ -25,11 +25,13 @@ class WholeClipModel(AcousticModel):
         too_short = len(audio) < self.description.min_samples
         return self.description.no_frames() if too_short else self._run(audio)
 
-    def listen(self) -> Listener:
+    def open_stream(self) -> AcousticStream:
         return _Windows(self)
 
+    listen = open_stream  # Its name in release 2.0.
 
-class _Windows(Listener):
+
+class _Windows(AcousticStream):
     keeps_up = False
 
     def __init__(self, model: WholeClipModel) -> None:
@@ -40,7 +42,7 @@ class _Windows(Listener):
         # The frames at the start of the held audio that are only context: they are given already.
         self._given = 0
 
-    def hear(self, audio: Floats) -> Floats:
+    def feed(self, audio: Floats) -> Floats:
         self._pieces.append(audio)
         self._length += len(audio)
         settled, context = [self._model.description.no_frames()], self._frames(_CONTEXT_SECONDS)
@@ -55,6 +57,8 @@ class _Windows(Listener):
             settled.append(frames[self._given : cut])
             self._pieces = [held[(cut - context) * self._hop :]]
             self._length, self._given = len(self._pieces[0]), context
+
+    hear = feed  # Its name in release 2.0.
 
     def rest(self) -> Floats:
         return self._model(self._held())[self._given :]
