@@ -12,7 +12,7 @@ from coqui_stt_training import align, api, evaluate, transcribe
 from coqui_stt_training.data.audio import load_audio
 from coqui_stt_training.data.manifest import read_manifest
 from coqui_stt_training.data.sample import Sample
-from coqui_stt_training.inference import segment_inference
+from coqui_stt_training.evaluation import long_form
 from coqui_stt_training.inference.acoustic import AcousticModel
 from tests.runs import write_manifest
 from tests.support import AN4, FIXTURES, needs_shared, write_wav
@@ -221,13 +221,19 @@ def test_a_ranking_holds_no_formula_and_is_still_a_manifest(tmp_path):
 def long_row(tmp_path, abc, monkeypatch):
     """A manifest of a short row and abc, which counts as long. Also each batch's most frames."""
     monkeypatch.setattr(long_form, "LONGEST_WHOLE_CLIP_SECONDS", 10)
-    call, lengths = AcousticModel.__call__, []
+    call, infer, lengths = AcousticModel.__call__, AcousticModel.probabilities_of_batch, []
 
     def measured(self, batch):
         lengths.append(max(len(example.features) for example in batch))
         return call(self, batch)
 
+    def measured_without_labels(self, clips):
+        clips = list(clips)
+        lengths.append(max(map(len, clips)))
+        return infer(self, clips)
+
     monkeypatch.setattr(AcousticModel, "__call__", measured)
+    monkeypatch.setattr(AcousticModel, "probabilities_of_batch", measured_without_labels)
     rows = [(abc, " ".join(ABC)), (samples()[0].path, samples()[0].transcript)]
     return write_manifest(tmp_path / "long.csv", rows), lengths
 
@@ -249,7 +255,7 @@ def test_a_large_model_gets_smaller_batches(tmp_path, abc, long_row, monkeypatch
     _, batches = long_row
     assert run(transcribe, "--src", abc, "--dst", tmp_path / "a.tlog") == 0
     assert len(batches) == 1
-    monkeypatch.setattr(segment_inference, "_MOST_WORK_AT_ONCE", 1)
+    monkeypatch.setattr("coqui_stt_training.inference.segments._MOST_WORK_AT_ONCE", 1)
     assert run(transcribe, "--src", abc, "--dst", tmp_path / "b.tlog") == 0
     assert len(batches) == 1 + len(read_json(tmp_path / "b.tlog")) > 2
     assert read_json(tmp_path / "a.tlog") == read_json(tmp_path / "b.tlog")

@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coqui_stt_training import compare
-from coqui_stt_training.evaluation.analysis import Breakdown
+from coqui_stt_training.evaluation.analysis import Breakdown, Edits
 from coqui_stt_training.evaluation.bootstrap import estimate
-from coqui_stt_training.evaluation.edits import Edits
 from coqui_stt_training.evaluation.results import SampleResult, SetResult
 
 _TEXT = st.lists(st.sampled_from("abcd"), min_size=1, max_size=8).map(" ".join)

@@ -14,8 +14,8 @@ def wer_in(output):
     return float(re.search(r"^Test on .* - WER: ([\d.]+),", output, re.M)[1])
 
 
-def compare(heard, said):
-    evaluate_from_csv.main(["--transcriptions_csv", heard, "--ground_truth_csv", said])
+def compare(hypotheses, references):
+    evaluate_from_csv.main(["--transcriptions_csv", hypotheses, "--ground_truth_csv", references])
 
 
 @needs_shared
@@ -29,9 +29,9 @@ def test_evaluate_export_resamples_and_dumps(tmp_path, capsys):
     evaluate_export.main([*words, "--dump", str(tmp_path / "d"), "--n_hidden", "3"])
     output = capsys.readouterr().out
     assert (tmp_path / "d.txt").read_text() == f"{clip} one two\n{fast} three\n"
-    heard = [line.split(" ", 1)[1] for line in (tmp_path / "d.out").read_text().splitlines()]
-    assert jiwer.cer(*heard) < 0.2
-    assert wer_in(output) == pytest.approx(jiwer.wer(["one two", "three"], heard), abs=1e-6)
+    decoded = [line.split(" ", 1)[1] for line in (tmp_path / "d.out").read_text().splitlines()]
+    assert jiwer.cer(*decoded) < 0.2
+    assert wer_in(output) == pytest.approx(jiwer.wer(["one two", "three"], decoded), abs=1e-6)
     assert "W Ignoring --n_hidden 3" in output
 
     write_manifest(manifest, [(clip, "a"), ("gone.wav", "b")])
@@ -44,8 +44,8 @@ def test_csv_files_are_joined_by_name(tmp_path, capsys):
     (tmp_path / "elsewhere").mkdir()
     said = [("a.wav", "one two"), ("b.wav", "three"), ("c.wav", "four"), ("d.wav", "")]
     said = write_manifest(tmp_path / "said.csv", [*said, ("e.wav", "five six")])
-    heard = [(tmp_path / "b.wav", "three"), ("a.wav", "one too"), ("a.wav", "x"), ("c.wav", "")]
-    compare(write_manifest(tmp_path / "elsewhere/heard.csv", [*heard, ("z.wav", "z")]), said)
+    decoded = [(tmp_path / "b.wav", "three"), ("a.wav", "one too"), ("a.wav", "x"), ("c.wav", "")]
+    compare(write_manifest(tmp_path / "elsewhere/output.csv", [*decoded, ("z.wav", "z")]), said)
     output = capsys.readouterr().out
     assert wer_in(output) == pytest.approx(4 / 6, abs=1e-6)
     for warning in ("no transcript: 1", "repeat a clip: 1", "lacks: 1", "no reference: 1"):

@@ -1,4 +1,4 @@
-"""Each export beside its checkpoint, on speech that the export's own check never hears."""
+"""Each export beside its checkpoint, on speech that the export's own check never runs on."""
 
 import json
 

@@ -7,7 +7,7 @@ from coqui_stt_training.base.errors import FlagError
 from coqui_stt_training.config.settings import make_config
 from coqui_stt_training.data.manifest import iter_samples
 from coqui_stt_training.evaluation import report_page
-from coqui_stt_training.evaluation.reporting import Reporter, check_report_flags
+from coqui_stt_training.evaluation.reporting import check_report_flags, report_on_set, write_reports
 from coqui_stt_training.evaluation.results import SampleResult, SetResult
 from tests.browser import inspect_page, needs_browser
 from tests.inference.oracle import LETTERS
@@ -18,15 +18,15 @@ a #1.wav,one <b>two</b> three,<b>north</b>
 a bad row
 b.wav,[noise] four,south
 """
-HEARD = ["one too", "four five [noise]"]
+HYPOTHESES = ["one too", "four five [noise]"]
 
 INSPECTION = """
 const table = page.getElementById("clips-0");
 table.querySelector("th button").click();
 const result = { bold: page.querySelectorAll("b").length, seconds: [] };
 result.errors = [...table.tBodies[0].rows].map((row) => +row.cells[0].textContent);
-const [said, heard] = ["del", "ins"].map((tag) => page.querySelector(tag).getBoundingClientRect());
-result.stacked = said.left === heard.left && said.bottom <= heard.top;
+const [ref, hyp] = ["del", "ins"].map((tag) => page.querySelector(tag).getBoundingClientRect());
+result.stacked = ref.left === hyp.left && ref.bottom <= hyp.top;
 for (const audio of page.querySelectorAll("audio")) {
   audio.preload = "metadata";
   if (!audio.readyState) await new Promise((done) => (audio.onloadedmetadata = done));
@@ -49,12 +49,11 @@ def report(config):
     check_report_flags(config)
     rows = list(iter_samples(config.test_files[0], lambda line, fault: None))
     samples = [
-        SampleResult.of(row.id, row.transcript, heard, tags=LETTERS.tags)
-        for row, heard in zip(rows, HEARD, strict=True)
+        SampleResult.of(row.id, row.transcript, hypothesis, tags=LETTERS.tags)
+        for row, hypothesis in zip(rows, HYPOTHESES, strict=True)
     ]
-    reporter = Reporter(config, LETTERS)
-    reporter.add(SetResult("m.csv", samples), rows)
-    reporter.finish()
+    tested = report_on_set(config, LETTERS, SetResult("m.csv", samples), rows)
+    write_reports(config, LETTERS, [tested])
 
 
 def test_the_printed_report(config, capsys):

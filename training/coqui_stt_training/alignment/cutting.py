@@ -33,12 +33,8 @@ def choose_clips(
     gaps = np.subtract(starts, ends)
     margins = np.minimum(gaps / 2, _MARGIN_SECONDS).tolist()
     margins[0], margins[-1] = (min(float(gaps[n]), _MARGIN_SECONDS) for n in (0, -1))
-    cuts = [
-        index
-        for index, (left, right) in enumerate(pairwise(words), 1)
-        if gaps[index]
-        > (_LONG_PAUSE_SECONDS if left.source.sentence == right.source.sentence else 0)
-    ]
+    same_sentence = np.diff([word.source.sentence for word in words]) == 0
+    cuts = (1 + np.flatnonzero(gaps[1:-1] > _LONG_PAUSE_SECONDS * same_sentence)).tolist()
     incomplete = _beside_unspellable_words(alignment)
     waiting = list(pairwise([0, *cuts, len(words)]))[::-1]
     while waiting:
@@ -60,12 +56,9 @@ def choose_clips(
         yield Interval(text, round(start, 3), round(end, 3), confidence)
 
 
-def clip_folder(manifest: Path) -> Path:
-    return manifest.with_name(f"{manifest.stem}-clips")
-
-
 def clip_path(manifest: Path, audio: str, clip: Interval) -> Path:
-    return clip_folder(manifest) / f"{Path(audio).stem}-{round(1000 * clip.start):08d}.wav"
+    folder = manifest.with_name(f"{manifest.stem}-clips")
+    return folder / f"{Path(audio).stem}-{round(1000 * clip.start):08d}.wav"
 
 
 def write_clips(manifest: Path, source: AudioStream, clips: Sequence[Interval]) -> None:

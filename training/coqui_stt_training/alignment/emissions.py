@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import IO, Any
+from io import BytesIO
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,8 +36,10 @@ class Frames:
         cls, outputs: Iterable[SegmentOutput], spec: ModelSpec, spill: IO[bytes] | None = None
     ) -> "Frames":
         """With `spill`, an empty file, the probabilities are kept there and not in memory."""
-        pause = _pause_frame(spec.alphabet)
-        kept: list[NDArray[Any]] = [np.zeros((0, len(pause)), np.float16)]
+        pause = np.zeros(spec.alphabet.size + 1, np.float32)
+        # Either is free, and the space wins so that the best path has one between segments.
+        pause[[*space_labels(spec.alphabet), spec.alphabet.blank]] = 1
+        memory = BytesIO()
         winners, edges, loud = [np.zeros(0, np.intp)], [], [np.zeros(0, bool)]
         best_score = end = 0.0
         for segment, probabilities in outputs:
@@ -44,17 +47,14 @@ class Frames:
                 continue
             floored = np.maximum(np.vstack([probabilities, pause]), LEAST_PROBABILITY)
             logs = np.log(floored).astype(np.float16)
-            if spill:
-                spill.write(logs.tobytes())
-            else:
-                kept.append(logs)
+            (spill or memory).write(logs.tobytes())
             winners.append(floored.argmax(axis=1))
             best_score += float(logs.max(axis=1).sum(dtype=np.float64))
             end = segment.end
             edges.append(np.minimum(segment.start + np.arange(count + 1) * spec.frame_seconds, end))
             hop = spec.frame_seconds * spec.sample_rate
             loud.append(np.append(_loud_frames(segment.audio, count, hop), False))
-        logs = np.concatenate(kept)
+        logs = np.frombuffer(memory.getvalue(), np.float16).reshape(-1, len(pause))
         if spill and edges:
             spill.flush()
             logs = np.memmap(spill, np.float16, "r").reshape(-1, len(pause))
@@ -68,13 +68,6 @@ class Frames:
 def space_labels(alphabet: Alphabet) -> list[int]:
     """Empty if the alphabet is for a script without spaces."""
     return [] if alphabet.unknown_characters(" ") else alphabet.encode(" ")
-
-
-def _pause_frame(alphabet: Alphabet) -> NDArray[np.float32]:
-    frame = np.zeros(alphabet.size + 1, np.float32)
-    # Either is free, and the space wins so that the best path has one between segments.
-    frame[[*space_labels(alphabet), alphabet.blank]] = 1
-    return frame
 
 
 def _loud_frames(audio: Waveform, count: int, hop: float) -> NDArray[np.bool_]:

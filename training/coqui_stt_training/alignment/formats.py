@@ -68,11 +68,8 @@ def _textgrid(alignment: Alignment) -> str:
         lines.append(f"        intervals: size = {len(intervals)}")
         for position, interval in enumerate(intervals, 1):
             text = interval.text.replace('"', '""')
-            lines += [
-                f"        intervals [{position}]:",
-                *span(interval.start, interval.end, " " * 12),
-            ]
-            lines.append(f'            text = "{text}"')
+            lines.append(f"        intervals [{position}]:")
+            lines += [*span(interval.start, interval.end, " " * 12), f'            text = "{text}"']
     return " \n".join([*lines, ""])
 
 

@@ -27,7 +27,7 @@ from coqui_stt_training.data.manifest import iter_samples
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.data.sources.names import protocol_of
 from coqui_stt_training.data.sources.packed import PackedSample
-from coqui_stt_training.decoding.greedy import best_path
+from coqui_stt_training.decoding.decoders import best_path
 from coqui_stt_training.inference.output_paths import check_outputs
 from coqui_stt_training.inference.segments import run_segments, run_waveform
 from coqui_stt_training.inference.vad import Segment
@@ -66,7 +66,7 @@ class ManifestJob:
         for stem in self._stems.values():
             outputs += output_paths(stem, config.output_format).values()
         inputs = [config.src, *{sample.path for sample in self._samples}]
-        check_outputs(outputs, inputs, config, config.force)
+        check_outputs(outputs, inputs, config)
 
     def run(self, acoustic: "AcousticModel") -> None:
         config, samples = self._config, iter(self._samples)
@@ -157,12 +157,11 @@ def _output_stems(samples: Sequence[Sample], folder: str) -> dict[Sample, Path]:
         re.sub(r"[\\:]", "_", PurePath(_audio_name(s)).stem).strip(".") or "row" for s in samples
     ]
     counts = Counter(name.casefold() for name in names)
-    return {
-        sample: Path(
-            folder, system_path(name if counts[name.casefold()] == 1 else f"{name}.{sample.line}")
-        )
-        for sample, name in zip(samples, names, strict=True)
-    }
+    stems = {}
+    for sample, name in zip(samples, names, strict=True):
+        line = f".{sample.line}" if counts[name.casefold()] > 1 else ""
+        stems[sample] = Path(folder, system_path(name + line))
+    return stems
 
 
 def _write_ranking(path: Path, fits: Sequence[Fit]) -> None:

@@ -48,7 +48,7 @@ class RecordingJob:
         self._formats = config.output_format if asks_for_times or not config.cut_manifest else []
         outputs = list(output_paths(self._stem, self._formats).values())
         outputs += [Path(config.cut_manifest)] if config.cut_manifest else []
-        check_outputs(outputs, [config.src, config.text], config, config.force)
+        check_outputs(outputs, [config.src, config.text], config)
         self._warn(self._script.unspellable, "cannot be spelled", "Write out numbers and symbols.")
 
     def run(self, acoustic: "AcousticModel") -> None:
@@ -92,7 +92,7 @@ class RecordingJob:
                 "text, or lower --min_clip_confidence."
             )
         paths = [cutting.clip_path(manifest, config.src, clip) for clip in kept]
-        check_outputs(paths, [config.src, config.text], config, config.force)
+        check_outputs(paths, [config.src, config.text], config)
         cutting.write_clips(manifest, self._stream, kept)
         minutes = sum(clip.end - clip.start for clip in kept) / 60
         log.info(f"Wrote {counted(len(kept), 'clip')}, {minutes:.1f} min, to {manifest}.")

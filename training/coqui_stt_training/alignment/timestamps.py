@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -28,8 +27,7 @@ class Interval(NamedTuple):
     confidence: float = 0.0
 
 
-@dataclass(frozen=True)
-class TimedWord:
+class TimedWord(NamedTuple):
     source: ScriptWord
     interval: Interval
     characters: list[Interval]
@@ -42,13 +40,9 @@ def time_words(
     is_aligned = ctc_path.stops > ctc_path.starts
     words = [w for w in script.words if w.first < w.stop and is_aligned[w.first : w.stop].all()]
     cores = [(int(ctc_path.starts[w.first]), int(ctc_path.stops[w.stop - 1])) for w in words]
-    spans = [
-        _trim_silence(frames, *core, len(w.text)) for w, core in zip(words, cores, strict=True)
-    ]
-    timed = []
-    for word, core, (start, end) in zip(
-        words, cores, _extended_spans(frames, spans, min_pause), strict=True
-    ):
+    loud = [_trim_silence(frames, *core, len(w.text)) for w, core in zip(words, cores, strict=True)]
+    spans, timed = _extended_spans(frames, loud, min_pause), []
+    for word, core, (start, end) in zip(words, cores, spans, strict=True):
         confidence = path_confidence(ctc_path, *core, word.stop - word.first)
         onsets = list(_onsets(word, script.labels, frames, ctc_path, alphabet))
         interval = Interval(word.text, start, end, confidence)
@@ -87,10 +81,8 @@ def _extended_spans(
     edges, is_loud = frames.edges, frames.is_loud
     times = []
     for first, stop in spans:
-        earliest, latest = (
-            edges[first] - _MAX_EXTENSION_SECONDS,
-            edges[stop] + _MAX_EXTENSION_SECONDS,
-        )
+        earliest = edges[first] - _MAX_EXTENSION_SECONDS
+        latest = edges[stop] + _MAX_EXTENSION_SECONDS
         while first and is_loud[first - 1] and edges[first - 1] >= earliest:
             first -= 1
         while stop < len(frames) and is_loud[stop] and edges[stop + 1] <= latest:

@@ -1,4 +1,4 @@
-"""Flags for decoding and for test reports."""
+"""Flags for decoding, scorer tuning, logs and test reports."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from coqui_stt_training.config.flags import Flags
 
 
 @dataclass
-class DecodingFlags(Flags):
+class DecoderFlags(Flags):
     """Decoding"""
 
     scorer_path: str = flag(
@@ -32,14 +32,20 @@ class DecodingFlags(Flags):
     )
     vocab_file: str = flag("", "Word list for the two flashlight commands, one word a line.")
     one_shot_infer: str | None = flag(None, "Audio file to transcribe.")
+
+
+@dataclass
+class ScorerTuningFlags(Flags):
+    """Scorer tuning"""
+
     lm_alpha_max: float = flag(5, "Top of lm_optimize's range for alpha.", least=0, most=1_000_000)
     lm_beta_max: float = flag(5, "Top of lm_optimize's range for beta.", least=0, most=1_000_000)
     n_trials: int = flag(2400, "Trials of lm_optimize.", least=1, most=1_000_000)
 
 
 @dataclass
-class ReportFlags(Flags):
-    """Logs and reports"""
+class LogFlags(Flags):
+    """Logs and tracking"""
 
     log_level: int = flag(1, "0 debug, 1 info, 2 warnings, 3 errors.", least=0, most=3)
     show_progressbar: bool = flag(True, "Progress bars; false gives log lines for each epoch.")
@@ -52,7 +58,23 @@ class ReportFlags(Flags):
     stall_secs: float = flag(
         300.0, "Say what a step waits for after this long; 0 never.", least=0, most=10**9
     )
+
+
+@dataclass
+class EvaluationFlags(Flags):
+    """Test reports"""
+
     report_count: int = flag(5, "Best, median and worst samples in a test report.", least=0)
     test_output_file: str = flag("", "JSON file for the result of every test sample.")
     report_html: str = flag("", "Write the test report as a page, with differences and audio.")
     report_by: list[str] = flag([], "Manifest columns by which to break down the error rates.")
+
+
+@dataclass
+class DecodingFlags(DecoderFlags, ScorerTuningFlags):
+    """Decoding and scorer tuning"""
+
+
+@dataclass
+class ReportFlags(LogFlags, EvaluationFlags):
+    """Logs and test reports"""

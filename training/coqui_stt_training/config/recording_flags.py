@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
+from coqui_stt_training.config.decoding_flags import LogFlags
 from coqui_stt_training.config.fields import flag
 from coqui_stt_training.config.settings import SttConfig
 
 
 @dataclass
-class RecordingConfig(SttConfig):
+class RecordingFlags(LogFlags):
     """Long recordings"""
 
     force: bool = flag(False, "Replace outputs that exist.")
@@ -25,7 +26,7 @@ class RecordingConfig(SttConfig):
 
 
 @dataclass
-class TranscribeConfig(RecordingConfig):
+class TranscribeConfig(RecordingFlags, SttConfig):
     """Transcription"""
 
     src: str = flag("", "An audio file, a folder of them, or a .catalog.")
@@ -40,7 +41,7 @@ class TranscribeConfig(RecordingConfig):
 
 
 @dataclass
-class AlignConfig(RecordingConfig):
+class AlignConfig(RecordingFlags, SttConfig):
     """Alignment"""
 
     src: str = flag("", "A manifest, or with --text a recording.")

@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 import coqui_stt_ctcdecoder as ctc
 from coqui_stt_training.base.errors import DataError, FlagError, SttError
 from coqui_stt_training.base.machine import usable_cores
+from coqui_stt_training.config.decoding_flags import DecoderFlags
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.data.features import Floats
-from coqui_stt_training.decoding.greedy import best_path, hide_tags, restore_tags
 from coqui_stt_training.decoding.scorer import decoder_alphabet, load_scorer
 from coqui_stt_training.text.alphabet import Alphabet
 from coqui_stt_training.text.lines import read_lines
+
+TimedTags = list[tuple[int, int]]
+"""A frame and a label for each."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class Decoder:
 
     alphabet: Alphabet
     labels: Callable[[Sequence[Floats]], list[list[int]]]
-    only_words: frozenset[str] | None = None
+    only_words: set[str] | None = None
 
     def __call__(self, clips: Sequence[Floats]) -> list[str]:
         texts = map(self.alphabet.decode, self.labels(clips))
@@ -43,14 +47,25 @@ def beam_for_tests(config: SttConfig) -> int:
     return config.beam_width if config.is_set("beam_width") else config.export_beam_width
 
 
-def make_decoder(config: SttConfig, alphabet: Alphabet, beam: int, lexicon: bool) -> Decoder:
+def make_decoder(config: DecoderFlags, alphabet: Alphabet, beam: int, lexicon: bool) -> Decoder:
     """With `lexicon`, only the words of --vocab_file are written."""
+    if lexicon and not (config.scorer_path and config.vocab_file):
+        raise FlagError("Decoding within a word list needs both --scorer_path and --vocab_file.")
+    if not config.scorer_path:
+        return beam_decoder(config, alphabet, beam, None) if beam > 1 else greedy_decoder(alphabet)
+    scorer = load_scorer(config, alphabet)
     if lexicon:
-        return _lexicon_decoder(config, alphabet, beam)
-    scorer = load_scorer(config, alphabet) if config.scorer_path else None
-    if scorer is None and beam == 1:
-        return greedy_decoder(alphabet)
-    return beam_decoder(config, alphabet, beam, scorer)
+        words = _read_words(config.vocab_file, alphabet)
+        scorer.fill_dictionary(words.difference(alphabet.tags))
+    decoder = beam_decoder(config, alphabet, beam, scorer)
+    # A search may end inside a word.
+    return replace(decoder, only_words=words) if lexicon and not scorer.is_utf8_mode() else decoder
+
+
+def best_path(winners: NDArray[np.intp], blank: int) -> tuple[list[int], list[int]]:
+    """The labels that the winning class of each frame spells, and the first frame of each."""
+    frames = np.flatnonzero((np.diff(winners, prepend=-1) != 0) & (winners != blank))
+    return winners[frames].tolist(), frames.tolist()
 
 
 def greedy_decoder(alphabet: Alphabet) -> Decoder:
@@ -61,7 +76,7 @@ def greedy_decoder(alphabet: Alphabet) -> Decoder:
 
 
 def beam_decoder(
-    config: SttConfig, alphabet: Alphabet, beam: int, scorer: ctc.Scorer | None
+    config: DecoderFlags, alphabet: Alphabet, beam: int, scorer: ctc.Scorer | None
 ) -> Decoder:
     labels, threads = decoder_alphabet(alphabet), usable_cores()
     # Coqui STT's default cap never applied on its own, so large alphabets do not meet it here.
@@ -89,28 +104,54 @@ def beam_decoder(
         if scorer is None or not alphabet.tags:
             return [result.tokens for result in search(clips)]
         # A language model knows no tags, and would make words of those sounds.
-        hidden = [hide_tags(clip, alphabet) for clip in clips]
+        hidden = [_hide_tags(clip, alphabet) for clip in clips]
         return [
-            restore_tags(result.tokens, result.timesteps, tags, alphabet)
+            _restore_tags(result.tokens, result.timesteps, tags, alphabet)
             for result, (_, tags) in zip(search([clip for clip, _ in hidden]), hidden, strict=True)
         ]
 
     return Decoder(alphabet, decode)
 
 
-def _lexicon_decoder(config: SttConfig, alphabet: Alphabet, beam: int) -> Decoder:
-    if not config.scorer_path or not config.vocab_file:
-        raise FlagError("Decoding within a word list needs both --scorer_path and --vocab_file.")
-    scorer = load_scorer(config, alphabet)
-    listed = {word for line in read_lines(config.vocab_file) for word in line.split()}
+def _read_words(path: str, alphabet: Alphabet) -> set[str]:
+    listed = {word for line in read_lines(path) for word in line.split()}
     words = {alphabet.spell(word) for word in listed if not alphabet.unknown_characters(word)}
     if not words:
-        raise DataError(
-            f"{config.vocab_file} has no word that the model can spell. List one on each line."
-        )
-    scorer.fill_dictionary(words.difference(alphabet.tags))
-    search = beam_decoder(config, alphabet, beam, scorer)
-    if scorer.is_utf8_mode():
-        return search
-    # A search may end inside a word.
-    return Decoder(alphabet, search.labels, frozenset(words))
+        raise DataError(f"{path} has no word that the model can spell. List one on each line.")
+    return words
+
+
+def _hide_tags(clip: Floats, alphabet: Alphabet) -> tuple[Floats, TimedTags]:
+    """The clip with silence in place of its tags, and of the spaces that they leave over."""
+    winners = clip.argmax(axis=1)
+    labels, frames = best_path(winners, alphabet.blank)
+    silence = np.arange(clip.shape[1]) == alphabet.blank
+    hidden, tags, after_word = clip.copy(), [], False
+    for label, start, stop in zip(labels, frames, [*frames[1:], len(clip)], strict=False):
+        text = alphabet.labels[label]
+        if text in alphabet.tags:
+            tags.append((start, label))
+        elif text != " " or after_word or not tags:
+            after_word = text != " "
+            continue
+        hidden[start:stop][winners[start:stop] == label] = silence
+    return hidden, tags
+
+
+def _restore_tags(
+    labels: list[int], frames: Sequence[int], tags: TimedTags, alphabet: Alphabet
+) -> list[int]:
+    """Each tag becomes a word of its own, before the first word that starts after it."""
+    if not tags:
+        return labels
+    space = alphabet.encode(" ")
+    words = [(frame, [label]) for frame, label in tags]
+    in_word = False
+    for label, frame in zip(labels, frames, strict=True):
+        if label not in space:
+            if not in_word:
+                words.append((frame, []))
+            words[-1][1].append(label)
+        in_word = label not in space
+    words.sort(key=lambda word: word[0])
+    return [label for _, word in words for label in space + word][1:]

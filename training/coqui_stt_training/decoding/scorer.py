@@ -2,7 +2,7 @@
 
 import coqui_stt_ctcdecoder as ctc
 from coqui_stt_training.base.errors import SttError
-from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.config.decoding_flags import DecoderFlags
 from coqui_stt_training.text.alphabet import Alphabet
 
 
@@ -10,7 +10,7 @@ def decoder_alphabet(alphabet: Alphabet) -> ctc.Alphabet:
     return ctc.UTF8Alphabet() if alphabet.bytes_mode else ctc.Alphabet.from_labels(alphabet.labels)
 
 
-def load_scorer(config: SttConfig, alphabet: Alphabet) -> ctc.Scorer:
+def load_scorer(config: DecoderFlags, alphabet: Alphabet) -> ctc.Scorer:
     """Our packages keep their weights unless a flag is set. For others the flags always apply."""
     try:
         scorer = ctc.Scorer(None, None, config.scorer_path, decoder_alphabet(alphabet.characters))

@@ -1,35 +1,50 @@
 """What a test report says beyond Coqui STT's: kinds of error, intervals and breakdowns."""
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 
 from coqui_stt_training.evaluation.bootstrap import Estimate, describe_interval, estimate
-from coqui_stt_training.evaluation.edits import Edits
 from coqui_stt_training.evaluation.report import RULE
-from coqui_stt_training.evaluation.results import SampleResult, SetResult
+from coqui_stt_training.evaluation.results import SampleResult, SetResult, as_scored
 
 _CONFUSIONS_PRINTED = 10
 _GROUPS_PRINTED = 30
 _RANGES = 5
 
+WordPair = tuple[str, str]
+"""A reference word and its hypothesis. One is empty in a deletion or an insertion."""
 
-@dataclass(frozen=True)
-class Analysis:
-    result: SetResult
-    edits: Edits
-    wer: Estimate
+
+class Edits(Counter[WordPair]):
+    """How often each word was substituted, deleted or inserted."""
 
     @classmethod
-    def of(cls, result: SetResult, tags: Collection[str] = ()) -> "Analysis":
-        return cls(result, Edits.of(result.samples, tags), estimate(_word_counts(result)))
+    def of(cls, samples: Iterable[SampleResult], tags: Collection[str] = ()) -> "Edits":
+        pairs = (pair for s in samples if s.word_distance for pair in aligned_words(s, tags))
+        return cls(pair for pair in pairs if pair[0] != pair[1])
 
     @property
-    def words(self) -> int:
-        return sum(sample.word_length for sample in self.result.samples)
+    def counts(self) -> tuple[int, int, int]:
+        """Substitutions, deletions and insertions."""
+        deletions = sum(count for (_, hyp), count in self.items() if not hyp)
+        insertions = sum(count for (ref, _), count in self.items() if not ref)
+        return self.total() - deletions - insertions, deletions, insertions
+
+    def commonest(self, count: int) -> list[tuple[WordPair, int]]:
+        return sorted(self.items(), key=lambda item: (-item[1], item[0]))[:count]
+
+
+def aligned_words(sample: SampleResult, tags: Collection[str] = ()) -> list[WordPair]:
+    ref, hyp = as_scored(sample.src, tags).split(), as_scored(sample.res, tags).split()
+    pairs: list[WordPair] = []
+    for _, ref_start, ref_end, hyp_start, hyp_end in Levenshtein.opcodes(ref, hyp).as_list():
+        pairs += zip_longest(ref[ref_start:ref_end], hyp[hyp_start:hyp_end], fillvalue="")
+    return pairs
 
 
 @dataclass(frozen=True)
@@ -48,19 +63,19 @@ class Breakdown:
             members[name].append(sample)
         groups = [SetResult(name, samples) for name, samples in members.items()]
         groups.sort(key=lambda group: (-group.wer, group.name))
-        return cls(column, groups, estimate(_word_counts(result), names))
+        return cls(column, groups, estimate_wer(result, names))
 
 
-def format_analysis(analysis: Analysis, with_confusions: bool = True) -> str:
-    substitutions, deletions, insertions = analysis.edits.counts
+def format_analysis(result: SetResult, tags: Collection[str], with_confusions: bool = True) -> str:
+    edits, interval = Edits.of(result.samples, tags), describe_interval(estimate_wer(result))
+    substitutions, deletions, insertions = edits.counts
     lines = [
-        f"Word errors: {analysis.wer.rate:.2%} of {analysis.words:,} words "
-        f"({describe_interval(analysis.wer)})",
+        f"Word errors: {result.wer:.2%} of {result.words:,} words ({interval})",
         f"Substitutions: {substitutions:,}, deletions: {deletions:,}, insertions: {insertions:,}",
     ]
-    if with_confusions and analysis.edits.mistakes:
+    if with_confusions and edits:
         lines.append("Commonest confusions:")
-        for (ref, hyp), count in analysis.edits.commonest(_CONFUSIONS_PRINTED):
+        for (ref, hyp), count in edits.commonest(_CONFUSIONS_PRINTED):
             lines.append(f"{count:7,}  {ref or '(inserted)'} -> {hyp or '(deleted)'}")
     return "\n".join([*lines, RULE])
 
@@ -68,19 +83,16 @@ def format_analysis(analysis: Analysis, with_confusions: bool = True) -> str:
 def format_breakdown(breakdown: Breakdown) -> str:
     lines = [f"{'WER':>8} {'CER':>8} {'Clips':>7} {'Words':>8}  {breakdown.column}"]
     for group in breakdown.groups[:_GROUPS_PRINTED]:
-        words = sum(sample.word_length for sample in group.samples)
-        name = group.name.replace("\n", " ")
-        lines.append(
-            f"{group.wer:8.2%} {group.cer:8.2%} {len(group.samples):7,} {words:8,}  {name}"
-        )
+        name, sizes = group.name.replace("\n", " "), f"{len(group.samples):7,} {group.words:8,}"
+        lines.append(f"{group.wer:8.2%} {group.cer:8.2%} {sizes}  {name}")
     if (more := len(breakdown.groups) - _GROUPS_PRINTED) > 0:
         lines.append(f"... and {more:,} better groups; --report_html shows them.")
     lines.append(f"Resampling whole groups: {describe_interval(breakdown.wer, 'groups')}")
     return "\n".join([*lines, RULE])
 
 
-def _word_counts(result: SetResult) -> list[tuple[int, int]]:
-    return [(sample.word_distance, sample.word_length) for sample in result.samples]
+def estimate_wer(result: SetResult, groups: Sequence[str] | None = None) -> Estimate:
+    return estimate([(one.word_distance, one.word_length) for one in result.samples], groups)
 
 
 def _in_ranges(values: Sequence[str]) -> Sequence[str]:
@@ -89,11 +101,8 @@ def _in_ranges(values: Sequence[str]) -> Sequence[str]:
 
     cells = pd.Series(values, dtype=object)
     numbers = pd.to_numeric(cells[cells != ""], errors="coerce")
-    if (
-        numbers.nunique() <= 2 * _RANGES
-        or not np.isfinite(numbers).all()
-        or not (numbers % 1).any()
-    ):
+    are_measurements = np.isfinite(numbers).all() and (numbers % 1).any()
+    if not are_measurements or numbers.nunique() <= 2 * _RANGES:
         return values
     edges = np.unique(np.quantile(numbers, np.linspace(0, 1, _RANGES + 1), method="nearest"))
     names = [f"{low:g} to {high:g}" for low, high in pairwise(edges)]

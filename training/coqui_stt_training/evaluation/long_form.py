@@ -11,7 +11,7 @@ from coqui_stt_training.alignment.emissions import LEAST_PROBABILITY, Frames
 from coqui_stt_training.alignment.forced_alignment import force_align
 from coqui_stt_training.alignment.viterbi import Target
 from coqui_stt_training.base import log
-from coqui_stt_training.config.recording_flags import RecordingConfig
+from coqui_stt_training.config.recording_flags import RecordingFlags
 from coqui_stt_training.data.audio import load_audio
 from coqui_stt_training.data.batch import Example
 from coqui_stt_training.data.batching import consecutive_batches
@@ -36,7 +36,7 @@ def transcribe_clip(
     if len(audio) <= LONGEST_WHOLE_CLIP_SECONDS * acoustic.model.spec.sample_rate:
         return decoder([acoustic.probabilities(acoustic.model.front_end(audio))])[0]
     texts = []
-    for group in run_waveform(acoustic, audio, RecordingConfig(show_progressbar=show_progress)):
+    for group in run_waveform(acoustic, audio, RecordingFlags(show_progressbar=show_progress)):
         texts += decoder([window.probabilities for window in group])
     if not texts:
         log.warn("No speech was found. If there is some, raise its volume.")
@@ -78,11 +78,11 @@ def _run_long_row(
     acoustic: "AcousticModel", row: Example, show_progress: bool, check: Callable[[], None]
 ) -> ModelOutput:
     """The loss is that of the forced alignment: CTC's sum over all paths would take too much."""
-    spec, config = acoustic.model.spec, RecordingConfig(show_progressbar=show_progress)
+    spec, flags = acoustic.model.spec, RecordingFlags(show_progressbar=show_progress)
     windows: list[Floats] = []
 
     def outputs() -> Iterator[SegmentOutput]:
-        for group in run_waveform(acoustic, row.features, config):
+        for group in run_waveform(acoustic, row.features, flags):
             check()
             windows.extend(window.probabilities for window in group)
             yield from group

@@ -7,9 +7,8 @@ from typing import NamedTuple
 from coqui_stt_training.auditing.page.markup import cell, number, page, table, text
 from coqui_stt_training.auditing.page.players import embedded_player, linked_player
 from coqui_stt_training.data.sample import Sample
-from coqui_stt_training.evaluation.analysis import Analysis, Breakdown
+from coqui_stt_training.evaluation.analysis import Breakdown, Edits, aligned_words, estimate_wer
 from coqui_stt_training.evaluation.bootstrap import FEWEST_UNITS, describe_interval
-from coqui_stt_training.evaluation.edits import Edits, WordPair, aligned_words
 from coqui_stt_training.evaluation.results import SampleResult, SetResult
 
 CLIPS_SHOWN = 1000
@@ -20,42 +19,38 @@ _FIGURES = ["#Clips", "#Words", "#WER", "#CER", "#Substituted", "#Deleted", "#In
 
 
 class TestedSet(NamedTuple):
-    analysis: Analysis
+    result: SetResult
     breakdowns: list[Breakdown]
     rows: Sequence[Sample]
 
 
 def render_report(sets: Sequence[TestedSet], tags: Collection[str], path: Path) -> str:
     rows = []
-    for analysis, _, _ in sets:
-        low, high = analysis.wer.low, analysis.wer.high
-        interval = f"{low:.1%} to {high:.1%}" if analysis.wer.units >= FEWEST_UNITS else "–"
-        figures = _figures(analysis.result, analysis.edits)
-        rows.append([cell(analysis.result.name, "text"), *figures, number(low, interval)])
+    for result, _, _ in sets:
+        wer = estimate_wer(result)
+        interval = f"{wer.low:.1%} to {wer.high:.1%}" if wer.units >= FEWEST_UNITS else "–"
+        rows.append([*_figures(result, tags), number(wer.low, interval)])
     parts = ["<h1>Test report</h1>"]
     if tags:
         parts.append(f'<p class="faint">Not scored: {text(" ".join(tags))}</p>')
     parts.append(table("sets", ["Set", *_FIGURES, "#95% interval of WER"], rows))
     for index, tested in enumerate(sets):
-        parts.append(f"<h2>{text(tested.analysis.result.name)}</h2>")
+        parts.append(f"<h2>{text(tested.result.name)}</h2>")
         for position, breakdown in enumerate(tested.breakdowns):
             parts.append(_breakdown(f"groups-{index}-{position}", breakdown, tags))
-        parts.append(_confusions(f"confusions-{index}", tested.analysis.edits))
+        parts.append(_confusions(f"confusions-{index}", Edits.of(tested.result.samples, tags)))
         parts.append(_clips(f"clips-{index}", tested, tags, path))
     return page("Test report", "\n".join(parts))
 
 
-def _figures(result: SetResult, edits: Edits) -> list[str]:
-    words = sum(sample.word_length for sample in result.samples)
-    sizes = [number(len(result.samples)), number(words)]
-    return [*sizes, _percent(result.wer), _percent(result.cer), *map(number, edits.counts)]
+def _figures(result: SetResult, tags: Collection[str]) -> list[str]:
+    sizes = number(len(result.samples)), number(result.words)
+    edits = map(number, Edits.of(result.samples, tags).counts)
+    return [cell(result.name, "text"), *sizes, _percent(result.wer), _percent(result.cer), *edits]
 
 
 def _breakdown(name: str, breakdown: Breakdown, tags: Collection[str]) -> str:
-    rows = (
-        [cell(group.name, "text"), *_figures(group, Edits.of(group.samples, tags))]
-        for group in breakdown.groups
-    )
+    rows = (_figures(group, tags) for group in breakdown.groups)
     return (
         f"<h3>By {text(breakdown.column)}</h3>"
         f'<p class="faint">Resampling whole groups: {describe_interval(breakdown.wer, "groups")}.'
@@ -65,27 +60,25 @@ def _breakdown(name: str, breakdown: Breakdown, tags: Collection[str]) -> str:
 
 def _confusions(name: str, edits: Edits) -> str:
     rows = [
-        [
-            cell(ref) if ref else cell("(inserted)", "faint"),
-            cell(hyp) if hyp else cell("(deleted)", "faint"),
-            number(count),
-        ]
+        [_word(ref, "(inserted)"), _word(hyp, "(deleted)"), number(count)]
         for (ref, hyp), count in edits.commonest(_CONFUSIONS_SHOWN)
     ]
     content = table(name, ["Reference", "Hypothesis", "#Times"], rows, "tall narrow")
     return f"<h3>Commonest confusions</h3>{content}" if rows else ""
 
 
+def _word(word: str, absent: str) -> str:
+    return cell(word) if word else cell(absent, "faint")
+
+
 def _clips(name: str, tested: TestedSet, tags: Collection[str], path: Path) -> str:
     ranked = sorted(
-        zip(tested.analysis.result.samples, tested.rows, strict=True),
+        zip(tested.result.samples, tested.rows, strict=True),
         key=lambda clip: (-clip[0].word_distance, -clip[0].wer, -clip[0].loss),
     )
     rows = (
-        _clip(
-            result, tags, embedded_player(row) if n < CLIPS_EMBEDDED else linked_player(row, path)
-        )
-        for n, (result, row) in enumerate(ranked[:CLIPS_SHOWN])
+        _clip(one, tags, embedded_player(row) if n < CLIPS_EMBEDDED else linked_player(row, path))
+        for n, (one, row) in enumerate(ranked[:CLIPS_SHOWN])
     )
     note = (
         'Most errors first. In each box the <span class="good">reference</span> is above '
@@ -99,7 +92,7 @@ def _clips(name: str, tested: TestedSet, tags: Collection[str], path: Path) -> s
 
 
 def _clip(result: SampleResult, tags: Collection[str], player: str) -> list[str]:
-    words = " ".join(map(_pair, aligned_words(result, tags)))
+    words = " ".join(_pair(text(ref), text(hyp)) for ref, hyp in aligned_words(result, tags))
     name = result.wav_filename
     label = f'<span class="faint" title="{text(name)}">{text(PurePath(name).name)}</span>'
     return [
@@ -112,8 +105,7 @@ def _clip(result: SampleResult, tags: Collection[str], player: str) -> list[str]
     ]
 
 
-def _pair(pair: WordPair) -> str:
-    ref, hyp = map(text, pair)
+def _pair(ref: str, hyp: str) -> str:
     content = ref if ref == hyp else f"<del>{ref or '∅'}</del><ins>{hyp or '∅'}</ins>"
     return f'<span class="pair">{content}</span>'
 

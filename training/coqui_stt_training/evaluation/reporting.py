@@ -8,14 +8,10 @@ from coqui_stt_training.auditing.summary import without_control_characters
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import FlagError
 from coqui_stt_training.base.files import write_atomically
+from coqui_stt_training.config.decoding_flags import EvaluationFlags
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.data.sample import Sample
-from coqui_stt_training.evaluation.analysis import (
-    Analysis,
-    Breakdown,
-    format_analysis,
-    format_breakdown,
-)
+from coqui_stt_training.evaluation.analysis import Breakdown, format_analysis, format_breakdown
 from coqui_stt_training.evaluation.columns import column_names, column_values, find_column
 from coqui_stt_training.evaluation.report import format_report, in_report_order, write_results
 from coqui_stt_training.evaluation.report_page import TestedSet, render_report
@@ -44,35 +40,31 @@ def check_report_flags(config: SttConfig) -> None:
                 )
 
 
-class Reporter:
-    def __init__(self, config: SttConfig, alphabet: Alphabet) -> None:
-        self._config = config
-        self._alphabet = alphabet
-        self._sets: list[TestedSet] = []
-        self._results: list[SetResult] = []
+def report_on_set(
+    flags: EvaluationFlags, alphabet: Alphabet, result: SetResult, rows: Sequence[Sample]
+) -> TestedSet:
+    """`rows` has the manifest's row for each of the result's samples."""
+    log.plain(format_report(in_report_order(result, alphabet.bytes_mode), flags.report_count))
+    breakdowns = []
+    for column in flags.report_by:
+        if values := column_values(column, rows):
+            breakdowns.append(Breakdown.of(result, column, values))
+        else:
+            log.warn(f"--report_by {column}: {result.name} has no such column.")
+    analysis = format_analysis(result, alphabet.tags, with_confusions=flags.report_count > 0)
+    log.plain(without_control_characters("\n".join([analysis, *map(format_breakdown, breakdowns)])))
+    return TestedSet(result, breakdowns, rows)
 
-    def add(self, result: SetResult, rows: Sequence[Sample]) -> None:
-        """`rows` has the manifest's row for each of the result's samples."""
-        self._results.append(in_report_order(result, self._alphabet.bytes_mode))
-        log.plain(format_report(self._results[-1], self._config.report_count))
-        analysis = Analysis.of(result, self._alphabet.tags)
-        sections = [format_analysis(analysis, with_confusions=self._config.report_count > 0)]
-        breakdowns = []
-        for column in self._config.report_by:
-            if values := column_values(column, rows):
-                breakdowns.append(Breakdown.of(result, column, values))
-                sections.append(format_breakdown(breakdowns[-1]))
-            else:
-                log.warn(f"--report_by {column}: {result.name} has no such column.")
-        log.plain(without_control_characters("\n".join(sections)))
-        self._sets.append(TestedSet(analysis, breakdowns, rows))
 
-    def finish(self) -> list[SetResult]:
-        """Each set's results, in the order of its report."""
-        if self._config.test_output_file:
-            write_results(self._config.test_output_file, self._results)
-        if path := self._config.report_html:
-            page = render_report(self._sets, self._alphabet.tags, Path(path))
-            write_atomically(path, page.encode("utf-8", "backslashreplace"))
-            log.info(f"Wrote the report to {path}.")
-        return self._results
+def write_reports(
+    flags: EvaluationFlags, alphabet: Alphabet, sets: Sequence[TestedSet]
+) -> list[SetResult]:
+    """Returns each set's results, in the order of its report."""
+    results = [in_report_order(tested.result, alphabet.bytes_mode) for tested in sets]
+    if flags.test_output_file:
+        write_results(flags.test_output_file, results)
+    if path := flags.report_html:
+        page = render_report(sets, alphabet.tags, Path(path))
+        write_atomically(path, page.encode("utf-8", "backslashreplace"))
+        log.info(f"Wrote the report to {path}.")
+    return results

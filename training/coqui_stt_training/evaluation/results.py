@@ -57,9 +57,12 @@ class SetResult:
         return statistics.fmean(sample.loss for sample in self.samples)
 
     @property
+    def words(self) -> int:
+        return sum(sample.word_length for sample in self.samples)
+
+    @property
     def wer(self) -> float:
-        errors = sum(sample.word_distance for sample in self.samples)
-        return _rate(errors, sum(sample.word_length for sample in self.samples))
+        return _rate(sum(sample.word_distance for sample in self.samples), self.words)
 
     @property
     def cer(self) -> float:

@@ -10,7 +10,7 @@ from coqui_stt_training.base.errors import DataError, FlagError
 from coqui_stt_training.base.files import write_atomically
 from coqui_stt_training.data.manifest import read_manifest
 from coqui_stt_training.data.sample import Sample
-from coqui_stt_training.evaluation.analysis import Analysis, format_analysis
+from coqui_stt_training.evaluation.analysis import format_analysis
 from coqui_stt_training.evaluation.report import format_report, in_report_order
 from coqui_stt_training.evaluation.results import SampleResult, SetResult
 
@@ -35,7 +35,7 @@ def print_report(
     scored = [SampleResult.of(row.id, row.transcript, text, tags=tags) for row, text in pairs]
     result = SetResult(name, scored)
     log.plain(format_report(in_report_order(result, by_characters=False), _SAMPLES_SHOWN))
-    log.plain(without_control_characters(format_analysis(Analysis.of(result, tags))))
+    log.plain(without_control_characters(format_analysis(result, tags)))
 
 
 def dump_paths(stem: str | None, inputs: Sequence[str | None]) -> list[Path]:

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.config.export_flags import ExportFlags
 
 # Text that YAML reads as itself, and not as a number, a truth value or more YAML.
 _PLAIN = re.compile(
@@ -20,12 +20,12 @@ def is_placeholder(text: str) -> bool:
     return text.startswith("<") and text.endswith(">")
 
 
-def card_name(config: SttConfig) -> str:
+def card_name(config: ExportFlags) -> str:
     parts = config.export_author_id, config.export_model_name, config.export_model_version
     return _NOT_IN_A_FILE_NAME.sub("_", "_".join(parts)) + ".md"
 
 
-def card_fields(config: SttConfig, runtime: str) -> dict[str, str]:
+def card_fields(config: ExportFlags, runtime: str) -> dict[str, str]:
     return {
         "author": config.export_author_id,
         "model_name": config.export_model_name,
@@ -41,7 +41,7 @@ def card_fields(config: SttConfig, runtime: str) -> dict[str, str]:
     }
 
 
-def card_text(config: SttConfig, runtime: str) -> str:
+def card_text(config: ExportFlags, runtime: str) -> str:
     header = [f"{key}: {_as_yaml(text)}" for key, text in card_fields(config, runtime).items()]
     return "\n".join(["---", *header, "---", config.export_description, ""])
 

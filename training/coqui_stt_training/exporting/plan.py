@@ -6,13 +6,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from coqui_stt_training.auditing.output_checks import (
-    is_same_file,
-    obstacle_to_file,
-    obstacle_to_folder,
-)
+from coqui_stt_training.auditing import output_checks
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import FlagError, SttError
+from coqui_stt_training.config.decoding_flags import DecoderFlags
+from coqui_stt_training.config.export_flags import ExportFlags
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.decoding.scorer import load_scorer
 from coqui_stt_training.exporting.card import card_name
@@ -48,11 +46,15 @@ SAVED = Format("tensorflow:write_saved_model", ".pb", "tensorflow")
 class Plan:
     """Names are within `folder`; an empty one means no such file."""
 
+    flags: ExportFlags
     folder: Path
     models: dict[Format, str]
     card: str
     scorer_copy: str
     archive: Path | None
+    scorer: str
+    """The path of the user's, which is copied only if `scorer_copy` is set."""
+    alphabet: str
 
     @property
     def names(self) -> list[str]:
@@ -64,26 +66,27 @@ def plan_export(config: SttConfig) -> Plan:
     """Raises if the flags or the folder will not do. Creates nothing."""
     formats, folder = _formats(config), Path(config.export_dir)
     _check_flags(config, formats)
-    stem, scorer_copy = config.export_file_name, ""
-    if config.scorer_path and SAVED in formats:
-        scorer_copy = SAVED_MODEL_SCORER
-    elif config.scorer_path and config.export_zip:
-        scorer_copy = Path(config.scorer_path).name
+    stem, scorer, scorer_copy = config.export_file_name, config.scorer_path, ""
+    if scorer and (SAVED in formats or config.export_zip):
+        scorer_copy = SAVED_MODEL_SCORER if SAVED in formats else Path(scorer).name
     plan = Plan(
+        config.part(ExportFlags),
         folder,
         {kind: SAVED_MODEL if kind is SAVED else stem + kind.suffix for kind in formats},
         "" if formats == [SAVED] else card_name(config),
         scorer_copy,
         Path(f"{os.path.abspath(folder)}.zip") if config.export_zip else None,  # noqa: PTH100
+        scorer,
+        config.alphabet_config_path,
     )
-    _check_places(config, plan)
+    _check_places(plan, [config.load_checkpoint_dir, config.save_checkpoint_dir])
     for package in (package for kind in formats for package in kind.packages):
         if importlib.util.find_spec(package.replace("-", "_")) is None:
             raise SttError(f"This export needs {package}. Install it with `pip install {package}`.")
     return plan
 
 
-def check_model(config: SttConfig, plan: Plan, spec: ModelSpec) -> None:
+def check_model(config: DecoderFlags, plan: Plan, spec: ModelSpec) -> None:
     if plan.scorer_copy:
         load_scorer(config, spec.alphabet)
     if _streams(plan, spec) and spec.alphabet.size > _MOST_STREAMING_LABELS:
@@ -91,7 +94,7 @@ def check_model(config: SttConfig, plan: Plan, spec: ModelSpec) -> None:
             f"Coqui STT's format holds {_MOST_STREAMING_LABELS:,} labels, and the model has "
             f"{spec.alphabet.size:,}. Use --export_onnx true."
         )
-    is_small = list(plan.models) == [TFLITE] and config.export_quantize
+    is_small = list(plan.models) == [TFLITE] and plan.flags.export_quantize
     if spec.parameter_count * (1 if is_small else 4) > LARGEST_FILE:
         raise FlagError(
             f"{spec.parameter_count:,} weights do not fit in a model file, which ends at 2 GB. "
@@ -99,13 +102,13 @@ def check_model(config: SttConfig, plan: Plan, spec: ModelSpec) -> None:
         )
 
 
-def mention_unused_flags(config: SttConfig, plan: Plan, spec: ModelSpec) -> None:
+def mention_unused_flags(config: ExportFlags, plan: Plan, spec: ModelSpec) -> None:
     streams = _streams(plan, spec)
     unused = [] if streams else ["n_steps", "export_batch_size"]
     unused += [] if TFLITE in plan.models else ["export_quantize"]
     unused += [] if plan.card else ["export_file_name"]
     # What the export is like without the flag, so that asking for just that passes in silence.
-    as_made = SttConfig(export_quantize=False)
+    as_made = ExportFlags(export_quantize=False)
     for name in unused:
         if config.is_set(name) and getattr(config, name) != getattr(as_made, name):
             log.notice(f"--{name} has no effect on {' and '.join(plan.models.values())}.")
@@ -117,7 +120,7 @@ def _streams(plan: Plan, spec: ModelSpec) -> bool:
     return spec.fits_coqui_graph and bool(plan.models.keys() & {TFLITE, FROZEN})
 
 
-def _formats(config: SttConfig) -> list[Format]:
+def _formats(config: ExportFlags) -> list[Format]:
     """A SavedModel is first, since its writer wants an empty folder."""
     onnx = [ONNX] if config.export_onnx else []
     if config.export_savedmodel:
@@ -127,7 +130,7 @@ def _formats(config: SttConfig) -> list[Format]:
     return [TFLITE if config.export_tflite else FROZEN]
 
 
-def _check_flags(config: SttConfig, formats: list[Format]) -> None:
+def _check_flags(config: ExportFlags, formats: list[Format]) -> None:
     stem = config.export_file_name
     if not stem or "/" in stem or "\\" in stem:
         raise FlagError(
@@ -142,39 +145,35 @@ def _check_flags(config: SttConfig, formats: list[Format]) -> None:
         )
 
 
-def _check_places(config: SttConfig, plan: Plan) -> None:
-    folder = plan.folder
-    if obstacle := obstacle_to_folder(folder):
+def _check_places(plan: Plan, checkpoints: list[str]) -> None:
+    folder, scorer, removes = plan.folder, plan.scorer, plan.flags.remove_export
+    if obstacle := output_checks.obstacle_to_folder(folder):
         raise FlagError(f"--export_dir {folder}: {obstacle}. Choose another folder.")
-    if plan.archive and (obstacle := obstacle_to_file(plan.archive)):
+    if plan.archive and (obstacle := output_checks.obstacle_to_file(plan.archive)):
         raise FlagError(f"--export_zip {plan.archive}: {obstacle}. Choose another --export_dir.")
     for name in plan.names:
         if len(os.fsencode(name)) > _LONGEST_NAME:
             raise FlagError(f"The export's file name {name[:40]}... is too long. Shorten it.")
         if name != "variables" and (folder / name).is_dir():
             raise FlagError(f"{folder / name} is a folder. Move it, or change --export_dir.")
-    if plan.scorer_copy:
-        if not Path(config.scorer_path).is_file():
-            raise FlagError(f"--scorer_path {config.scorer_path} is not a file. Check the path.")
-        if [*plan.names, INFO].count(plan.scorer_copy) > 1:
-            raise FlagError(
-                f"--scorer_path {config.scorer_path} has a name that the export uses. Rename it."
-            )
+    if plan.scorer_copy and not Path(scorer).is_file():
+        raise FlagError(f"--scorer_path {scorer} is not a file. Check the path.")
+    if [*plan.names, INFO].count(plan.scorer_copy) > 1:
+        raise FlagError(f"--scorer_path {scorer} has a name that the export uses. Rename it.")
     if SAVED in plan.models:
-        _check_room_for_saved_model(config, folder)
-    elif plan.scorer_copy and not config.remove_export:
+        _check_room_for_saved_model(folder, checkpoints, removes)
+    elif plan.scorer_copy and not removes:
         copy = folder / plan.scorer_copy
-        if copy.exists() and not filecmp.cmp(copy, config.scorer_path, shallow=False):
+        if copy.exists() and not filecmp.cmp(copy, scorer, shallow=False):
             raise FlagError(f"{copy} is another scorer. Move it, or add --remove_export true.")
 
 
-def _check_room_for_saved_model(config: SttConfig, folder: Path) -> None:
+def _check_room_for_saved_model(folder: Path, checkpoints: list[str], removes: bool) -> None:
     """Its files have common names, which may well be the user's."""
-    checkpoints = filter(None, (config.load_checkpoint_dir, config.save_checkpoint_dir))
-    if any(is_same_file(folder, other) for other in checkpoints):
+    if any(output_checks.is_same_file(folder, other) for other in checkpoints if other):
         raise FlagError("A SavedModel cannot share the checkpoints' folder. Change --export_dir.")
     if (folder / SAVED_MODEL).exists():
-        if not config.remove_export:
+        if not removes:
             raise FlagError(f"{folder} holds a SavedModel. Add --remove_export true to replace it.")
         return
     for path in (folder / name for name in BESIDE_A_SAVED_MODEL):

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from coqui_stt_training.base.errors import CheckpointError
-from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.config.export_flags import ExportFlags
 from coqui_stt_training.data.features import Floats
 from coqui_stt_training.decoding.scorer import decoder_alphabet
 from coqui_stt_training.exporting.card import is_placeholder
@@ -17,7 +17,7 @@ from stt.acoustic.base import Description
 
 
 class Source:
-    def __init__(self, acoustic: AcousticModel, config: SttConfig) -> None:
+    def __init__(self, acoustic: AcousticModel, config: ExportFlags) -> None:
         self._acoustic = acoustic
         self.config = config
         self.spec = acoustic.model.spec

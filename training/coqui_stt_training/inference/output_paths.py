@@ -6,12 +6,12 @@ from pathlib import Path
 
 from coqui_stt_training.auditing.output_checks import obstacle_to_folder
 from coqui_stt_training.base.errors import FlagError
-from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.config.recording_flags import AlignConfig, TranscribeConfig
 from coqui_stt_training.text.lines import system_path
 
 
 def check_outputs(
-    outputs: Iterable[Path], inputs: Iterable[str | Path], config: SttConfig, may_replace: bool
+    outputs: Iterable[Path], inputs: Iterable[str | Path], config: AlignConfig | TranscribeConfig
 ) -> None:
     """No output may be an input, whatever --force says, nor the same file as another output."""
     read = [*inputs, config.scorer_path, config.alphabet_config_path]
@@ -23,7 +23,7 @@ def check_outputs(
         taken[real] = "would be written twice"
         if output.is_dir():
             raise FlagError(f"The output {output} is a folder. Choose another name.")
-        if output.is_file() and not may_replace:
+        if output.is_file() and not config.force:
             raise FlagError(f"{output} exists. Add --force true to replace it.")
         if output.is_file() or not output.exists():
             folders.add(output.parent)

@@ -8,7 +8,7 @@ import numpy as np
 
 from coqui_stt_training.base.errors import SttError
 from coqui_stt_training.base.progress import Progress
-from coqui_stt_training.config.recording_flags import RecordingConfig
+from coqui_stt_training.config.recording_flags import RecordingFlags
 from coqui_stt_training.data.features import Floats
 from coqui_stt_training.data.formats.recording import Waveform
 from coqui_stt_training.inference.vad import Segment, split_at_pauses
@@ -27,14 +27,14 @@ class SegmentOutput(NamedTuple):
 
 
 def run_recording(
-    acoustic: "AcousticModel", blocks: Iterable[Waveform], seconds: float, config: RecordingConfig
+    acoustic: "AcousticModel", blocks: Iterable[Waveform], seconds: float, flags: RecordingFlags
 ) -> Iterator[list[SegmentOutput]]:
     """The speech of a recording of about so many `seconds`, in order and a group at a time."""
-    segments = split_at_pauses(blocks, acoustic.model.spec.sample_rate, config)
+    segments = split_at_pauses(blocks, acoustic.model.spec.sample_rate, flags)
     total = round(seconds)
-    show = config.show_progressbar and total >= SECONDS_WORTH_A_BAR
+    show = flags.show_progressbar and total >= SECONDS_WORTH_A_BAR
     with Progress("Recognising", total, show=show) as progress:
-        for group in run_segments(acoustic, segments, config):
+        for group in run_segments(acoustic, segments, flags):
             yield group
             done = round(group[-1].segment.end)
             progress.update(done, f"{done:,} of {total:,} s")
@@ -42,15 +42,15 @@ def run_recording(
 
 
 def run_waveform(
-    acoustic: "AcousticModel", audio: Waveform, config: RecordingConfig
+    acoustic: "AcousticModel", audio: Waveform, flags: RecordingFlags
 ) -> Iterator[list[SegmentOutput]]:
     rate = acoustic.model.spec.sample_rate
     blocks = (audio[start : start + rate] for start in range(0, len(audio), rate))
-    return run_recording(acoustic, blocks, len(audio) / rate, config)
+    return run_recording(acoustic, blocks, len(audio) / rate, flags)
 
 
 def run_segments(
-    acoustic: "AcousticModel", segments: Iterable[Segment], config: RecordingConfig
+    acoustic: "AcousticModel", segments: Iterable[Segment], flags: RecordingFlags
 ) -> Iterator[list[SegmentOutput]]:
     """In order, in groups of at most --batch_size."""
     spec = acoustic.model.spec
@@ -58,16 +58,16 @@ def run_segments(
     group: list[Segment] = []
     for segment in segments:
         seconds = sum(one.end - one.start for one in (*group, segment))
-        if group and (len(group) == config.batch_size or seconds > most_seconds):
-            yield _run_group(acoustic, group, config)
+        if group and (len(group) == flags.batch_size or seconds > most_seconds):
+            yield _run_group(acoustic, group, flags)
             group = []
         group.append(segment)
     if group:
-        yield _run_group(acoustic, group, config)
+        yield _run_group(acoustic, group, flags)
 
 
 def _run_group(
-    acoustic: "AcousticModel", segments: list[Segment], config: RecordingConfig
+    acoustic: "AcousticModel", segments: list[Segment], flags: RecordingFlags
 ) -> list[SegmentOutput]:
     """A segment that is too short for the model gets no frames."""
     spec = acoustic.model.spec
@@ -75,9 +75,9 @@ def _run_group(
     outputs = [SegmentOutput(segment, nothing) for segment in segments]
     lengths = {n: len(segment.audio) for n, segment in enumerate(segments)}
     order = sorted((n for n in lengths if spec.output_frames(lengths[n])), key=lengths.__getitem__)
-    limit = config.outlier_duration_ms * spec.sample_rate / 1000
+    limit = flags.outlier_duration_ms * spec.sample_rate / 1000
     for is_outlier, indices in itertools.groupby(order, lambda n: lengths[n] > limit):
-        size = config.outlier_batch_size if is_outlier else config.batch_size
+        size = flags.outlier_batch_size if is_outlier else flags.batch_size
         while batch := list(itertools.islice(indices, size)):
             features = (acoustic.model.front_end(segments[n].audio) for n in batch)
             results = acoustic.probabilities_of_batch(features)

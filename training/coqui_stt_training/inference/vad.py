@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import webrtcvad
 
-from coqui_stt_training.config.recording_flags import RecordingConfig
+from coqui_stt_training.config.recording_flags import RecordingFlags
 from coqui_stt_training.data.formats.recording import Waveform
 from coqui_stt_training.data.long_audio import pcm_bytes
 
@@ -27,12 +27,12 @@ class Segment(NamedTuple):
 
 
 def split_at_pauses(
-    blocks: Iterable[Waveform], rate: int, config: RecordingConfig
+    blocks: Iterable[Waveform], rate: int, flags: RecordingFlags
 ) -> Iterator[Segment]:
     """Holds one segment at a time. Segments never overlap."""
-    detector = webrtcvad.Vad(config.vad_aggressiveness)
+    detector = webrtcvad.Vad(flags.vad_aggressiveness)
     size = rate * _FRAME_MS // 1000
-    padding, longest = -(-config.vad_padding_ms // _FRAME_MS), config.max_segment_ms // _FRAME_MS
+    padding, longest = -(-flags.vad_padding_ms // _FRAME_MS), flags.max_segment_ms // _FRAME_MS
     held: list[Waveform] = []
     votes: deque[bool] = deque(maxlen=_VOTERS)
     first, speaking = 0, False

@@ -3,7 +3,7 @@
 import html
 import json
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -64,20 +64,12 @@ def _vtt(utterances: Iterable[Utterance]) -> Iterator[str]:
         yield f"{_clock(cue.start, '.')} --> {_clock(cue.end, '.')}\n{text}\n\n"
 
 
-FORMATS: dict[str, Callable[[Iterable[Utterance]], Iterator[str]]] = {
-    "tlog": _tlog,
-    "txt": _txt,
-    "json": _json,
-    "srt": _srt,
-    "vtt": _vtt,
-}
+FORMATS = {"tlog": _tlog, "txt": _txt, "json": _json, "srt": _srt, "vtt": _vtt}
 FORMATS_WITH_WORDS = ("json", "srt", "vtt")
 
 
 def _cues(utterances: Iterable[Utterance]) -> Iterator[Interval]:
-    for utterance in utterances:
-        if utterance.words:
-            yield from _split_cue(utterance.words)
+    return (cue for one in utterances if one.words for cue in _split_cue(one.words))
 
 
 def _split_cue(words: Sequence[Interval]) -> Iterator[Interval]:

@@ -1,6 +1,7 @@
 """From --src to pairs of a recording and its output."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from coqui_stt_training.inference.output_paths import check_outputs
 from coqui_stt_training.text.lines import read_json, system_path
 from coqui_stt_training.transcription.formats import FORMATS
 
+_UNUSABLE = re.compile("[\x00-\x1f\ud800-\udfff]")
+
 
 class Job(NamedTuple):
     source: Path
@@ -22,9 +25,8 @@ class Job(NamedTuple):
 
 def output_format(config: TranscribeConfig) -> str:
     suffix = Path(config.dst).suffix.lower()[1:]
-    return (
-        suffix if suffix in FORMATS and not config.is_set("output_format") else config.output_format
-    )
+    follows_dst = suffix in FORMATS and not config.is_set("output_format")
+    return suffix if follows_dst else config.output_format
 
 
 def plan_jobs(config: TranscribeConfig) -> list[Job]:
@@ -40,7 +42,7 @@ def plan_jobs(config: TranscribeConfig) -> list[Job]:
     if not is_catalog and not source.is_dir():
         beside = Path(config.output_dir or source.parent, source.stem + suffix)
         job = Job(source, Path(config.dst or beside))
-        check_outputs([job.output], [source], config, config.force)
+        check_outputs([job.output], [source], config)
         return [job]
     if is_catalog and (config.dst or config.output_dir):
         raise FlagError("A catalog names its own outputs. Remove --dst and --output_dir.")
@@ -48,7 +50,7 @@ def plan_jobs(config: TranscribeConfig) -> list[Job]:
         raise FlagError("--dst is for a single file. For a folder, give --output_dir or neither.")
     jobs = _from_catalog(source, suffix) if is_catalog else _from_folder(source, suffix, config)
     waiting = [job for job in jobs if config.force or not job.output.is_file()]
-    check_outputs((j.output for j in waiting), [source, *(j.source for j in jobs)], config, True)
+    check_outputs((j.output for j in waiting), [source, *(j.source for j in jobs)], config)
     if done := len(jobs) - len(waiting):
         log.warn(f"Skipping {counted(done, 'file')} whose output exists; --force true replaces it.")
     return waiting
@@ -91,14 +93,10 @@ def _from_catalog(catalog: Path, suffix: str) -> list[Job]:
         paths = []
         for key in ("audio", "tlog"):
             name = entry.get(key) if isinstance(entry, dict) else None
-            if not isinstance(name, str) or not Path(name.strip()).name or not _is_usable(name):
+            if not isinstance(name, str) or not Path(name.strip()).name or _UNUSABLE.search(name):
                 raise DataError(
                     f'{catalog}: entry {number} has no "{key}" path. Write it as {example}.'
                 )
             paths.append(catalog.parent / system_path(name.strip().replace("\\", "/")))
         jobs.append(Job(paths[0], paths[1] if suffix == ".tlog" else paths[1].with_suffix(suffix)))
     return jobs
-
-
-def _is_usable(name: str) -> bool:
-    return not any(c < " " or "\ud800" <= c <= "\udfff" for c in name)

@@ -18,11 +18,7 @@ from coqui_stt_training.data.long_audio import AudioStream
 from coqui_stt_training.decoding.decoders import Decoder
 from coqui_stt_training.inference.segments import SegmentOutput, run_recording
 from coqui_stt_training.models.spec import ModelSpec
-from coqui_stt_training.transcription.formats import (
-    FORMATS,
-    FORMATS_WITH_WORDS,
-    Utterance,
-)
+from coqui_stt_training.transcription.formats import FORMATS, FORMATS_WITH_WORDS, Utterance
 from coqui_stt_training.transcription.jobs import Job, output_format
 
 if TYPE_CHECKING:

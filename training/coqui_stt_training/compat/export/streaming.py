@@ -31,7 +31,7 @@ class StreamingOps(GraphOps):
         return self._stateful_lstm(x, kernel, bias)
 
 
-def streaming_metadata(source: Source) -> dict[str, int | bytes]:
+def metadata(source: Source) -> dict[str, int | bytes]:
     spec, language = source.spec, source.description.language.encode("utf-8", "replace")
     return {
         "metadata_version": GRAPH_VERSION,

@@ -9,12 +9,8 @@ import soundfile
 import tensorflow as tf
 from numpy.lib.stride_tricks import sliding_window_view
 
-from coqui_stt_training.compat.export.streaming import (
-    SPAN,
-    StreamingOps,
-    mfcc_settings,
-    streaming_metadata,
-)
+from coqui_stt_training.compat.export import streaming
+from coqui_stt_training.compat.export.streaming import SPAN, StreamingOps
 from coqui_stt_training.data.features import Floats, FrontEnd
 from coqui_stt_training.exporting.source import Source
 from coqui_stt_training.nn.backends.graph.primitives import Value
@@ -44,7 +40,7 @@ def write_streaming_graph(source: Source) -> None:
         # Each clip's state after its own last frame.
         last = tf.gather(tf.transpose(by_time, [1, 0, 2]), lengths, batch_dims=1)
         tf.identity(last, f"new_state_{name}")
-    for name, value in streaming_metadata(source).items():
+    for name, value in streaming.metadata(source).items():
         tf.constant([value], name=name)
 
 
@@ -103,7 +99,7 @@ def _forward_from_features(source: Source) -> Signature:
 
 
 def _features(column: tf.Tensor, mfcc: FrontEnd) -> tf.Tensor:
-    spectrogram, cepstrum = mfcc_settings(mfcc)
+    spectrogram, cepstrum = streaming.mfcc_settings(mfcc)
     power = tf.raw_ops.AudioSpectrogram(input=column, **spectrogram)
     features = tf.raw_ops.Mfcc(spectrogram=power, sample_rate=mfcc.sample_rate, **cepstrum)
     return tf.reshape(features, [-1, mfcc.width])

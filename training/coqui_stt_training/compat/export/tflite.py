@@ -3,12 +3,8 @@
 import numpy as np
 from flatbuffers import flexbuffers  # type: ignore[import-untyped]
 
-from coqui_stt_training.compat.export.streaming import (
-    SPAN,
-    StreamingOps,
-    mfcc_settings,
-    streaming_metadata,
-)
+from coqui_stt_training.compat.export import streaming
+from coqui_stt_training.compat.export.streaming import SPAN, StreamingOps
 from coqui_stt_training.data.features import Floats, FrontEnd
 from coqui_stt_training.exporting.source import Source
 from coqui_stt_training.nn.backends.graph.primitives import Value
@@ -19,7 +15,7 @@ from coqui_stt_training.nn.ops import Frames
 def streaming_model(graph: TfliteGraph, source: Source) -> bytes:
     """Coqui STT's client runs features, network and metadata apart: they must share no node."""
     outputs = {"mfccs": _features(graph, source.spec.front_end), **_network(graph, source)}
-    for name, value in streaming_metadata(source).items():
+    for name, value in streaming.metadata(source).items():
         # That client needs each to be the result of exactly one operation.
         writer = graph.writer
         constant = writer.text(value) if isinstance(value, bytes) else writer.constant([value])
@@ -28,7 +24,7 @@ def streaming_model(graph: TfliteGraph, source: Source) -> bytes:
 
 
 def _features(graph: TfliteGraph, mfcc: FrontEnd) -> Value:
-    writer, (spectrogram, cepstrum) = graph.writer, mfcc_settings(mfcc)
+    writer, (spectrogram, cepstrum) = graph.writer, streaming.mfcc_settings(mfcc)
     samples = graph.reshape(graph.input("input_samples", [mfcc.window_samples]), [-1, 1])
     power = writer.custom("AudioSpectrogram", flexbuffers.Dumps(spectrogram), samples.handle)
     rate = writer.constant(mfcc.sample_rate)
