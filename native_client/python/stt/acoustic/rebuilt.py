@@ -91,6 +91,7 @@ class _Recurrence:
 
 class RebuiltNetwork:
     def __init__(self, layers: list[_Layer], clip: float, threads: int) -> None:
+        self.is_quantised = any(layer.scales is not None for layer in layers)
         recurrent = layers.pop(4)
         threads = threads if recurrent.weights.size >= _WEIGHTS_WORTH_THREADS else 1
         self._recurrence = _Recurrence(recurrent, threads)

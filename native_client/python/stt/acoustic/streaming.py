@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import coqui_stt_ctcdecoder as ctc
 from stt.acoustic.base import AcousticModel, AcousticStream, Description, Floats, UnsuitableModel
-from stt.acoustic.rebuilt import State, rebuild
+from stt.acoustic.rebuilt import RebuiltNetwork, State, rebuild
 from stt.tflite.reader import Operation, read_operations
 from stt.tflite.runner import Runner
 from stt.tflite.writer import Writer
@@ -29,6 +29,8 @@ _METADATA = [
 ]
 # In mean total variation between probabilities. Rounding stays far below; another network, above.
 _MOST_DIFFERENCE = 0.05
+# With no rounding to allow for, a slightly different graph must not pass for the usual one.
+_MOST_FLOAT_DIFFERENCE = 0.001
 
 Network = Callable[[Floats, State], tuple[Floats, State]]
 
@@ -54,7 +56,7 @@ class StreamingModel(AcousticModel):
         (features,) = self._features({"audio": audio[:, None]}, ["features"])
         return features.reshape(-1, self.width)
 
-    def _fastest(self, stored: Network, rebuilt: Network | None) -> Network:
+    def _fastest(self, stored: Network, rebuilt: RebuiltNetwork | None) -> Network:
         """The rebuilt network serves only if it gives what the file's own graph gives."""
         size = (self.steps, self.span * self.width)
         trial = np.sin(np.arange(size[0] * size[1], dtype=np.float32)).reshape(size)
@@ -63,7 +65,8 @@ class StreamingModel(AcousticModel):
         if rebuilt is None:
             return stored
         got, _ = rebuilt(trial, self.first_state)
-        return rebuilt if abs(got - wanted).sum(axis=1).mean() / 2 < _MOST_DIFFERENCE else stored
+        most = _MOST_DIFFERENCE if rebuilt.is_quantised else _MOST_FLOAT_DIFFERENCE
+        return rebuilt if abs(got - wanted).sum(axis=1).mean() / 2 < most else stored
 
 
 class _Blocks(AcousticStream):
