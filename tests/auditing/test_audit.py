@@ -34,7 +34,8 @@ def lines_by_kind(**flags):
 def test_one_run_names_every_fault_without_tensorflow(tmp_path):
     flags, places = every_fault(tmp_path)
     (tmp_path / "broken.scorer").write_text("no scorer")
-    (tmp_path / "tensorflow.py").write_text("raise SystemExit('TensorFlow was imported')")
+    for library in ("tensorflow", "pandas", "matplotlib"):
+        (tmp_path / f"{library}.py").write_text(f"raise SystemExit('{library} was imported')")
     flags |= {
         "alphabet_config_path": english(tmp_path, "é", "a"),
         "test_files": manifest(tmp_path / "test.csv", []),
@@ -42,7 +43,8 @@ def test_one_run_names_every_fault_without_tensorflow(tmp_path):
         "scorer_path": tmp_path / "broken.scorer",
         "summary_dir": tmp_path / "train.csv" / "summaries",
         "checkpoint_dir": tmp_path / "run",
-        "n_hidden": 10**7,
+        "n_hidden": 65_536,
+        "max_to_keep": 10**6,
         "audit_report": tmp_path / "report.json",
     }
     result = run_module("audit", *as_arguments(flags), cwd=tmp_path)

@@ -1,6 +1,5 @@
 """Decoding every clip once, on all cores, into a few numbers for each."""
 
-import os
 import threading
 import zlib
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coqui_stt_training.auditing.cache import MeasurementCache
+from coqui_stt_training.base.machine import usable_cores
 from coqui_stt_training.base.progress import Progress
 from coqui_stt_training.data.audio import read_clip, read_length
 from coqui_stt_training.data.formats.recording import AudioError, Fault
@@ -36,27 +36,25 @@ _CLIPS_IN_A_TASK = 64
 
 
 def measure_clips(
-    manifest: str, samples: Sequence[Sample], *, show_progress: bool
+    manifest: str, samples: Sequence[Sample], bars: bool
 ) -> tuple[Measurements, Failures]:
     """Decode the clips that have changed since an audit last saw them."""
     cache = MeasurementCache(manifest, samples, MEASUREMENT)
     measurements = cache.recall()
-    rows = np.flatnonzero(measurements["rate"] == 0)
+    was_unknown = measurements["rate"] == 0
     try:
-        label = f"Checking {manifest}"
-        return measurements, _fill(measurements, samples, rows, _measure, label, show_progress)
+        return _fill(measurements, samples, _measure, f"Checking {manifest}", bars)
     finally:
         # An interrupted audit resumes where it stopped.
-        cache.remember(measurements, rows[measurements["rate"][rows] != 0])
+        cache.remember(measurements, np.flatnonzero(was_unknown & (measurements["rate"] != 0)))
 
 
 def measure_lengths(
-    manifest: str, samples: Sequence[Sample], *, show_progress: bool
+    manifest: str, samples: Sequence[Sample], bars: bool
 ) -> tuple[Measurements, Failures]:
     """Only `frames` and `rate`, from the headers."""
-    measurements = np.zeros(len(samples), MEASUREMENT)
-    rows, label = np.arange(len(samples)), f"Reading durations in {manifest}"
-    return measurements, _fill(measurements, samples, rows, _measure_length, label, show_progress)
+    empty, label = np.zeros(len(samples), MEASUREMENT), f"Reading durations in {manifest}"
+    return _fill(empty, samples, lambda clip: (*read_length(clip), 0, 0, 0, False), label, bars)
 
 
 def _measure(sample: Sample) -> tuple[Any, ...]:
@@ -72,20 +70,15 @@ def _measure(sample: Sample) -> tuple[Any, ...]:
     return len(waveform), clip.rate, amplitude, clipped, fingerprint, clip.was_cut
 
 
-def _measure_length(sample: Sample) -> tuple[Any, ...]:
-    return *read_length(sample), 0, 0, 0, False
-
-
 def _fill(
     measurements: Measurements,
     samples: Sequence[Sample],
-    rows: NDArray[np.intp],
     measure: Callable[[Sample], tuple[Any, ...]],
     label: str,
-    show_progress: bool,
-) -> Failures:
+    bars: bool,
+) -> tuple[Measurements, Failures]:
     failures: Failures = {}
-    stop = threading.Event()
+    rows, stop = np.flatnonzero(measurements["rate"] == 0), threading.Event()
 
     def work(first: int) -> int:
         task = rows[first : first + _CLIPS_IN_A_TASK].tolist()
@@ -98,16 +91,12 @@ def _fill(
                 failures[row] = error.fault, error.reason
         return first + len(task)
 
-    pool = ThreadPoolExecutor(min(_MAX_THREADS, _core_count()), "audit")
+    pool = ThreadPoolExecutor(min(_MAX_THREADS, usable_cores()), "audit")
     try:
-        with Progress(label, len(rows), show=show_progress and len(rows) > 0) as progress:
+        with Progress(label, len(rows), show=bars and len(rows) > 0) as progress:
             for done in pool.map(work, range(0, len(rows), _CLIPS_IN_A_TASK)):
                 progress.update(done)
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
-    return dict(sorted(failures.items()))
-
-
-def _core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return measurements, dict(sorted(failures.items()))

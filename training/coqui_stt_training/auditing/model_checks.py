@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from coqui_stt_training.auditing import findings as kinds
-from coqui_stt_training.auditing.findings import Finding, Findings
+from coqui_stt_training.auditing.findings import Finding, Findings, Kind
 from coqui_stt_training.base.errors import CheckpointError, FlagError, SttError
 from coqui_stt_training.checkpoints.alphabet_choice import Transcripts, asked_alphabet
 from coqui_stt_training.checkpoints.folder import SEARCH_ORDER
 from coqui_stt_training.checkpoints.model_choice import ModelChoice, choose_model
 from coqui_stt_training.checkpoints.starting_point import Purpose
 from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.config.training_flags import CheckpointFlags
 from coqui_stt_training.models.registry import family
 from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.text.alphabet import Alphabet, DuplicateLabelsError
@@ -31,15 +31,16 @@ def check_model(
     try:
         choice = choose_model(config, purpose, transcripts)
         return CheckedModel(choice, choice.spec, choice.spec.alphabet)
-    except FlagError:
-        raise
-    except CheckpointError as error:
-        if not _has_checkpoint_to_load(config, purpose):
-            raise  # Nothing is damaged, and Coqui STT's exit code for this is 1.
-        findings.add(kinds.BAD_CHECKPOINT, Finding(str(error)))
-        alphabet = _alphabet_by_flags(config, findings)
     except SttError as error:
-        alphabet = _report_alphabet(error, findings)
+        if config.skip_data_audit or isinstance(error, FlagError):
+            raise
+        if not isinstance(error, CheckpointError):
+            alphabet = _report_alphabet(error, findings)
+        elif _has_checkpoint_to_load(config, purpose):
+            findings.add(Kind.bad_checkpoint, Finding(str(error)))
+            alphabet = _alphabet_by_flags(config, findings)
+        else:
+            raise  # Nothing is damaged, and Coqui STT's exit code for this is 1.
     # A pretrained model may be what failed. The default family has the highest frame rate.
     is_pretrained = family(config.model_type).huggingface
     from_scratch = config.changed(
@@ -60,7 +61,7 @@ def check_scorer(config: SttConfig, alphabet: Alphabet | None, findings: Finding
     if alphabet is None or not alphabet.size:
         if not Path(config.scorer_path).is_file():
             detail = f"{config.scorer_path}: no such file. Check --scorer_path."
-            findings.add(kinds.BAD_SCORER, Finding(detail))
+            findings.add(Kind.bad_scorer, Finding(detail))
         return
     # The decoder is a compiled extension, which an audit without a scorer does not need.
     from coqui_stt_training.decoding.scorer import load_scorer
@@ -68,10 +69,10 @@ def check_scorer(config: SttConfig, alphabet: Alphabet | None, findings: Finding
     try:
         load_scorer(config, alphabet)
     except SttError as error:
-        findings.add(kinds.BAD_SCORER, Finding(str(error)))
+        findings.add(Kind.bad_scorer, Finding(str(error)))
 
 
-def _has_checkpoint_to_load(config: SttConfig, purpose: Purpose) -> bool:
+def _has_checkpoint_to_load(config: CheckpointFlags, purpose: Purpose) -> bool:
     wanted = config.load_evaluate if purpose == "evaluate" else config.load_train
     folders = {config.load_checkpoint_dir, config.save_checkpoint_dir} - {""}
     return any(series.names(Path(f)) for series in SEARCH_ORDER.get(wanted, ()) for f in folders)
@@ -87,7 +88,7 @@ def _alphabet_by_flags(config: SttConfig, findings: Findings) -> Alphabet | None
 def _report_alphabet(error: SttError, findings: Findings) -> Alphabet | None:
     if isinstance(error, DuplicateLabelsError):
         for repeat in error.repeats:
-            findings.add(kinds.DUPLICATE_LABELS, Finding(repeat))
+            findings.add(Kind.duplicate_labels, Finding(repeat))
         return error.without_repeats
-    findings.add(kinds.BAD_ALPHABET, Finding(str(error)))
+    findings.add(Kind.bad_alphabet, Finding(str(error)))
     return None

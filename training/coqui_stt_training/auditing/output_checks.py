@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from coqui_stt_training.auditing import findings as kinds
 from coqui_stt_training.auditing.findings import Finding, Findings, Kind
 from coqui_stt_training.base.errors import FlagError, is_disk_full
 from coqui_stt_training.checkpoints.pointers import BEST, LAST
 from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.config.training_flags import CheckpointFlags
 from coqui_stt_training.models.spec import ModelSpec
 
 REPORT_SUFFIXES = (".json", ".html", ".htm")
@@ -27,7 +27,7 @@ class Obstacle:
     """Why a path cannot be written."""
 
     reason: str
-    kind: Kind = kinds.UNWRITABLE_OUTPUT
+    kind: Kind = Kind.unwritable_output
 
     def __str__(self) -> str:
         return self.reason
@@ -38,10 +38,8 @@ def refuse_bad_output_names(config: SttConfig) -> None:
         raise FlagError(f"--audit_report {config.audit_report} must end in .json or .html.")
     sets = ("train_files", "dev_files", "metrics_files", "test_files")
     taken = [(flag, path) for flag in sets for path in getattr(config, flag)]
-    taken += [
-        (flag, getattr(config, flag))
-        for flag in ("alphabet_config_path", "scorer_path", "auto_input_dataset")
-    ]
+    files = ("alphabet_config_path", "scorer_path", "auto_input_dataset")
+    taken += [(flag, getattr(config, flag)) for flag in files]
     for output_flag in ("test_output_file", "audit_report"):
         output = getattr(config, output_flag)
         for flag, path in taken:
@@ -74,8 +72,7 @@ def check_outputs(config: SttConfig, spec: ModelSpec, trains: bool, findings: Fi
             _check_disk_space(config, spec, findings)
     for flag, obstacle in obstacles.items():
         if obstacle:
-            detail = f"--{flag} {getattr(config, flag)}: {obstacle}"
-            findings.add(obstacle.kind, Finding(detail))
+            findings.add(obstacle.kind, Finding(f"--{flag} {getattr(config, flag)}: {obstacle}"))
 
 
 def obstacle_to_folder(folder: Path) -> Obstacle | None:
@@ -87,7 +84,7 @@ def obstacle_to_folder(folder: Path) -> Obstacle | None:
         with tempfile.TemporaryFile(dir=existing, buffering=0) as file:
             file.write(b"\0")
     except OSError as error:
-        kind = kinds.DISK_SPACE if is_disk_full(error) else kinds.UNWRITABLE_OUTPUT
+        kind = Kind.disk_space if is_disk_full(error) else Kind.unwritable_output
         return Obstacle(f"cannot write in {existing} ({error.strerror})", kind)
     return None
 
@@ -103,7 +100,7 @@ def _nearest_existing(path: Path) -> Path:
     return next(p for p in (path.absolute(), *path.absolute().parents) if os.path.lexists(p))
 
 
-def _check_disk_space(config: SttConfig, spec: ModelSpec, findings: Findings) -> None:
+def _check_disk_space(config: CheckpointFlags, spec: ModelSpec, findings: Findings) -> None:
     folder = Path(config.save_checkpoint_dir)
     each = _BYTES_PER_PARAMETER * spec.parameter_count
     count = max(1, config.max_to_keep) + _EXTRA_CHECKPOINTS
@@ -118,7 +115,7 @@ def _check_disk_space(config: SttConfig, spec: ModelSpec, findings: Findings) ->
             f"{folder}: {count} checkpoints of {_in_units(each)} need {_in_units(needed)} more, "
             f"and {_in_units(free)} is free"
         )
-        findings.add(kinds.DISK_SPACE, Finding(detail))
+        findings.add(Kind.disk_space, Finding(detail))
 
 
 def _in_units(byte_count: int) -> str:

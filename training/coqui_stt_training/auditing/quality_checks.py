@@ -5,13 +5,13 @@ import unicodedata
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import accumulate, compress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coqui_stt_training.auditing import findings as kinds
-from coqui_stt_training.auditing.findings import Finding, Findings
+from coqui_stt_training.auditing.findings import Finding, Findings, Kind
 from coqui_stt_training.auditing.source import Mask, Source, rows_of
 from coqui_stt_training.base.log import counted
 from coqui_stt_training.data.audio import TIME_TOLERANCE_SECONDS
@@ -37,10 +37,10 @@ _SPEAKER_CHARACTERS_SHOWN = 24
 
 def check_quality(sources: Sequence[Source], alphabet: Alphabet | None, findings: Findings) -> None:
     for source in sources:
-        _check_levels(source, findings)
-        _check_outliers(source, findings)
-        _check_stated_durations(source, findings)
-        _check_invisible_characters(source, findings)
+        _check_levels(source)
+        _check_outliers(source)
+        _check_stated_durations(source)
+        _check_invisible_characters(source)
     train = [source for source in sources if "train" in source.roles]
     held_out = [source for source in sources if {"dev", "test"} & set(source.roles)]
     for pool in [train, *([source] for source in sources if source not in train)]:
@@ -52,32 +52,32 @@ def check_quality(sources: Sequence[Source], alphabet: Alphabet | None, findings
     _check_normalisation(sources, alphabet, findings)
 
 
-def _check_levels(source: Source, findings: Findings) -> None:
+def _check_levels(source: Source) -> None:
     amplitude, clipped = source.measurements["amplitude"], source.measurements["clipped"]
     for row in rows_of(source.was_decoded & ~_is_audible(source)):
         detail = "every sample is the same"
         if amplitude[row]:
             detail = f"the peak is at {20 * math.log10(amplitude[row]):.0f} dBFS"
-        findings.add(kinds.SILENCE, Finding.about(source.samples[row], detail))
+        source.report(row, Kind.silence, detail)
     for row in rows_of(source.was_decoded & (clipped > CLIPPED_SHARE)):
         detail = f"{clipped[row]:.1%} of the samples are at or beyond full scale"
-        findings.add(kinds.CLIPPING, Finding.about(source.samples[row], detail))
+        source.report(row, Kind.clipping, detail)
 
 
 def _is_audible(source: Source) -> Mask:
     return np.asarray(source.was_decoded & (source.measurements["amplitude"] >= SILENT_AMPLITUDE))
 
 
-def _check_outliers(source: Source, findings: Findings) -> None:
+def _check_outliers(source: Source) -> None:
     seconds = source.seconds
     for row, median in _outliers(seconds, source.was_decoded, SHORT_FACTOR, LONG_FACTOR):
         detail = f"{seconds[row]:.2f} s, where the median is {median:.2f} s"
-        findings.add(kinds.OUTLYING_LENGTH, Finding.about(source.samples[row], detail))
+        source.report(row, Kind.outlying_length, detail)
     rates = source.text_lengths / np.where(seconds > 0, seconds, 1)
     has_speech = source.was_decoded & (rates > 0)
     for row, median in _outliers(rates, has_speech, SPEAKING_RATE_FACTOR, SPEAKING_RATE_FACTOR):
         detail = f"{rates[row]:.1f} characters a second, where the median is {median:.1f}"
-        findings.add(kinds.OUTLYING_RATE, Finding.about(source.samples[row], detail))
+        source.report(row, Kind.outlying_speaking_rate, detail)
 
 
 def _outliers(
@@ -99,7 +99,7 @@ def _median(values: NDArray[np.float64]) -> float:
     return float(np.partition(values, middle)[middle])
 
 
-def _check_stated_durations(source: Source, findings: Findings) -> None:
+def _check_stated_durations(source: Source) -> None:
     stated = np.array([(s.offset is None and s.duration) or 0.0 for s in source.samples])
     seconds, was_cut = source.seconds, source.measurements["was_cut"]
     disagrees = was_cut | (stated > seconds + TIME_TOLERANCE_SECONDS)
@@ -107,10 +107,10 @@ def _check_stated_durations(source: Source, findings: Findings) -> None:
         detail = f"the row says {stated[row]:g} s, and the file has {seconds[row]:.2f} s"
         if was_cut[row]:
             detail = f"the file is longer than the row's {stated[row]:g} s, and the rest is unused"
-        findings.add(kinds.DURATION_MISMATCH, Finding.about(source.samples[row], detail))
+        source.report(row, Kind.duration_mismatch, detail)
 
 
-def _check_invisible_characters(source: Source, findings: Findings) -> None:
+def _check_invisible_characters(source: Source) -> None:
     """A generated alphabet and bytes mode accept anything, so no error would reveal these."""
     odd = {
         character
@@ -120,7 +120,7 @@ def _check_invisible_characters(source: Source, findings: Findings) -> None:
     for row in rows_of(source.usable) if odd else ():
         if found := odd.intersection(source.transcripts[row]):
             detail = ", ".join(map(describe_character, sorted(found)))
-            findings.add(kinds.INVISIBLE_CHARACTERS, Finding.about(source.samples[row], detail))
+            source.report(row, Kind.invisible_characters, detail)
 
 
 def _audible_clips(sources: Sequence[Source]) -> tuple[list[Sample], NDArray[np.uint64]]:
@@ -139,12 +139,10 @@ def _check_duplicates(pool: Sequence[Source], findings: Findings) -> None:
         sample, original = samples[index], samples[originals[index]]
         other_text = ", with another transcript" if sample.transcript != original.transcript else ""
         detail = f"the same audio as {original.where}{other_text}"
-        findings.add(kinds.DUPLICATE, Finding.about(sample, detail))
+        findings.add(Kind.duplicate, Finding.about(sample, detail))
 
 
-def _check_shared_audio(
-    train: Sequence[Source], held_out: Sequence[Source], findings: Findings
-) -> None:
+def _check_shared_audio(train: list[Source], held_out: list[Source], findings: Findings) -> None:
     train_samples, train_prints = _audible_clips(train)
     if not train_samples:
         return
@@ -158,7 +156,7 @@ def _check_shared_audio(
     for index, other in _overlaps(train_samples, samples):
         details.setdefault(index, f"overlaps {other.where}, in train")
     for index, detail in sorted(details.items()):
-        findings.add(kinds.SHARED_AUDIO, Finding.about(samples[index], detail))
+        findings.add(Kind.shared_audio, Finding.about(samples[index], detail))
 
 
 def _overlaps(train: list[Sample], held_out: list[Sample]) -> Iterator[tuple[int, Sample]]:
@@ -170,13 +168,11 @@ def _overlaps(train: list[Sample], held_out: list[Sample]) -> Iterator[tuple[int
     def end(sample: Sample) -> float:
         return start(sample) + (sample.duration or math.inf)
 
-    def later(first: Sample, second: Sample) -> Sample:
-        return max(first, second, key=end)
-
     paths = {sample.path for sample in held_out}
     by_path = defaultdict(list)
     for sample in sorted((sample for sample in train if sample.path in paths), key=start):
         by_path[sample.path].append(sample)
+    later = partial(max, key=end)
     # For each prefix of a recording's segments, the one that ends last.
     furthest = {path: list(accumulate(segments, later)) for path, segments in by_path.items()}
     for index, sample in enumerate(held_out):
@@ -187,9 +183,7 @@ def _overlaps(train: list[Sample], held_out: list[Sample]) -> Iterator[tuple[int
                 yield index, other
 
 
-def _check_shared_speakers(
-    train: Sequence[Source], held_out: Sequence[Source], findings: Findings
-) -> None:
+def _check_shared_speakers(train: list[Source], held_out: list[Source], findings: Findings) -> None:
     in_train = {s.speaker: s for source in reversed(train) for s in reversed(source.samples)}
     in_train.pop(None, None)
     for source in held_out:
@@ -205,7 +199,7 @@ def _check_shared_speakers(
                 f"speaker {name!r} has {counted(len(samples), 'row')} here, and is in train "
                 f"at {in_train[speaker].where}"
             )
-            findings.add(kinds.SHARED_SPEAKER, Finding.about(samples[0], detail, len(samples)))
+            findings.add(Kind.shared_speaker, Finding.about(samples[0], detail, len(samples)))
 
 
 def _check_sample_rates(sources: Sequence[Source], findings: Findings) -> None:
@@ -216,12 +210,12 @@ def _check_sample_rates(sources: Sequence[Source], findings: Findings) -> None:
         return
     usual = totals.most_common(1)[0][0]
     shares = (f"{rate} Hz: {counted(count, 'clip')}" for rate, count in totals.most_common())
-    findings.note(kinds.MIXED_RATES, "; ".join(shares))
+    findings.note(Kind.mixed_sample_rates, "; ".join(shares))
     for source in sources:
         rates = source.measurements["rate"]
         for row in rows_of(source.was_decoded & (rates != usual)):
             detail = f"{rates[row]} Hz, where most clips have {usual} Hz"
-            findings.add(kinds.MIXED_RATES, Finding.about(source.samples[row], detail))
+            source.report(row, Kind.mixed_sample_rates, detail)
 
 
 def _check_normalisation(
@@ -239,12 +233,12 @@ def _check_normalisation(
         text = decomposed[0].transcript
         if not alphabet.unknown_characters(text) and alphabet.spell(text) == text:
             detail = f"the first of {counted(len(decomposed), 'row')} that will be trained so"
-            findings.add(kinds.DECOMPOSED_TEXT, Finding.about(decomposed[0], detail))
+            findings.add(Kind.decomposed_text, Finding.about(decomposed[0], detail))
     rarer, detail = decomposed, "decomposed (NFD), where most rows are composed (NFC)"
     if len(composed) < len(decomposed):
         rarer, detail = composed, "composed (NFC), where most rows are decomposed (NFD)"
     for sample in rarer:
-        findings.add(kinds.MIXED_NORMALISATION, Finding.about(sample, f"the text is {detail}"))
+        findings.add(Kind.mixed_normalisation, Finding.about(sample, f"the text is {detail}"))
     for sample in by_form[False, False]:
         finding = Finding.about(sample, "the text is neither all composed (NFC) nor all decomposed")
-        findings.add(kinds.MIXED_NORMALISATION, finding)
+        findings.add(Kind.mixed_normalisation, finding)

@@ -1,13 +1,12 @@
 """--audit_report: every finding as JSON, or a page for a person."""
 
+import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from coqui_stt_training.auditing.audit import Audit
-from coqui_stt_training.auditing.findings import Finding, Kind
 from coqui_stt_training.auditing.page.render import render_page
-from coqui_stt_training.auditing.run_files import json_bytes
 from coqui_stt_training.auditing.summary import count_characters, summarise_sets
 from coqui_stt_training.base.files import atomic_writer
 
@@ -48,19 +47,13 @@ def _write_json(audit: Audit, file: BinaryIO) -> None:
     separator = b"\n"
     for group in audit.findings:
         for finding in group.findings:
-            file.write(separator + json_bytes(_as_record(group.kind, finding)))
+            transcript = finding.sample.transcript if finding.sample else None
+            more = {"severity": group.kind.severity, "transcript": transcript}
+            file.write(separator + json_bytes(finding.as_record(group.kind) | more))
             separator = b",\n"
     file.write(b"\n]\n}\n")
 
 
-def _as_record(kind: Kind, finding: Finding) -> dict[str, Any]:
-    sample = finding.sample
-    return {
-        "kind": kind.name,
-        "severity": kind.severity,
-        "manifest": finding.manifest,
-        "line": finding.line,
-        "audio": sample.id if sample else None,
-        "transcript": sample.transcript if sample else None,
-        "detail": finding.detail,
-    }
+def json_bytes(value: object) -> bytes:
+    # A name that is not UTF-8 holds lone surrogates, and their escapes are valid JSON.
+    return json.dumps(value, ensure_ascii=False).encode("utf-8", "backslashreplace")

@@ -10,14 +10,16 @@ from pathlib import Path
 
 import numpy as np
 
-from coqui_stt_training.auditing import findings as kinds
-from coqui_stt_training.auditing.findings import Findings
-from coqui_stt_training.auditing.measure import Failures
+from coqui_stt_training.auditing.findings import Finding, Findings, Kind
+from coqui_stt_training.auditing.measure import Failures, measure_clips
 from coqui_stt_training.auditing.source import Mask, Source, rows_of
 from coqui_stt_training.base.log import counted
-from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.config.audit_flags import AuditFlags
 from coqui_stt_training.config.source_names import PIPE
 from coqui_stt_training.data.audio import MAX_CLIP_SECONDS, resampled_length
+from coqui_stt_training.data.augmentation.pipeline import Augmenter
+from coqui_stt_training.data.formats.recording import REMEDIES
+from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.data.sources.names import protocol_of
 from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.text.alphabet import Alphabet
@@ -29,24 +31,33 @@ _CHARACTERS_SHOWN_FOR_A_ROW = 8
 _MANY_SAMPLES = 1 << 40
 
 
-def check_audio(source: Source, failures: Failures, config: SttConfig, findings: Findings) -> None:
+def check_audio(source: Source, failures: Failures, flags: AuditFlags) -> None:
     """Reject the clips that could not be read, and filter the others by duration."""
-    shortest, longest = config.min_duration, config.max_duration or np.inf
+    shortest, longest = flags.min_duration, flags.max_duration or np.inf
     for row, (fault, reason) in failures.items():
-        if fault == "oversized" and longest <= MAX_CLIP_SECONDS:
-            source.filtered[row] = True
-            source.reject(row, kinds.OUTSIDE_DURATION, reason, findings)
-        else:
-            source.reject(row, kinds.AUDIO_FAULTS[fault], reason, findings)
+        is_filtered = fault == "oversized" and longest <= MAX_CLIP_SECONDS
+        source.report(row, Kind.outside_duration if is_filtered else Kind[f"{fault}_audio"], reason)
     seconds = source.seconds
     for row in rows_of(source.was_decoded & ((seconds < shortest) | (seconds > longest))):
         is_short = seconds[row] < shortest
         limit = f"under --min_duration {shortest}" if is_short else f"over --max_duration {longest}"
-        source.filtered[row] = True
-        source.reject(row, kinds.OUTSIDE_DURATION, f"{seconds[row]:.2f} s is {limit}", findings)
+        source.report(row, Kind.outside_duration, f"{seconds[row]:.2f} s is {limit}")
 
 
-def check_paths(source: Source, forbidden: Sequence[str], findings: Findings) -> None:
+def check_recordings(augmenter: Augmenter, bars: bool, findings: Findings) -> None:
+    """Those that --augment names."""
+    for source, recordings in augmenter.recordings.items():
+        samples = recordings.samples
+        measured, failures = measure_clips(source, samples, bars)
+        for row, (fault, reason) in failures.items():
+            detail = f"{reason}. {REMEDIES[fault]}"
+            findings.add(Kind.bad_augmentation_audio, Finding.about(samples[row], detail))
+        if not failures and not measured["amplitude"].any():
+            detail = "all of it is silent, and would change nothing. Name other recordings."
+            findings.add(Kind.bad_augmentation_audio, Finding(detail, source))
+
+
+def check_paths(source: Source, forbidden: Sequence[str]) -> None:
     """The whole path counts, so the result does not hang on how the manifest was named."""
     if not forbidden:
         return
@@ -59,17 +70,17 @@ def check_paths(source: Source, forbidden: Sequence[str], findings: Findings) ->
         path = canonical(whole).replace("\\", "/")
         if part := next((part for part in parts if part in path), None):
             shown = "the path" if whole == sample.path else f"the full path, {whole},"
-            source.reject(row, kinds.FORBIDDEN_PATH, f"{shown} contains {part!r}", findings)
+            source.report(row, Kind.forbidden_path, f"{shown} contains {part!r}")
 
 
 def check_transcripts(
     sources: Sequence[Source], alphabet: Alphabet | None, findings: Findings
 ) -> None:
     totals: Counter[str] = Counter()
-    first_seen: dict[str, str] = {}
+    first_seen: dict[str, Sample] = {}
     for source in sources:
         for row in rows_of((source.text_lengths == 0) & ~source.filtered):
-            source.reject(row, kinds.EMPTY_TRANSCRIPT, "the transcript is empty", findings)
+            source.report(row, Kind.empty_transcript, "the transcript is empty")
         if alphabet is None or alphabet.bytes_mode:
             continue
         for row in rows_of(_needs_other_spelling(source, alphabet) & ~source.filtered):
@@ -77,19 +88,15 @@ def check_transcripts(
                 totals.update(unknown)
                 distinct = list(dict.fromkeys(unknown))
                 for character in distinct:
-                    if character not in first_seen:
-                        first_seen[character] = source.samples[row].where
-                source.reject(row, kinds.UNKNOWN_CHARACTERS, _list_briefly(distinct), findings)
+                    first_seen.setdefault(character, source.samples[row])
+                source.report(row, Kind.unknown_characters, _list_briefly(distinct))
     for character, count in totals.most_common():
-        findings.note(
-            kinds.UNKNOWN_CHARACTERS,
-            f"{describe_character(character)}: {counted(count, 'time')}, first at "
-            f"{first_seen[character]}",
-        )
+        times = f"{counted(count, 'time')}, first at {first_seen[character].where}"
+        findings.note(Kind.unknown_characters, f"{describe_character(character)}: {times}")
 
 
 def check_frames(
-    source: Source, spec: ModelSpec, alphabet: Alphabet | None, resample: bool, findings: Findings
+    source: Source, spec: ModelSpec, alphabet: Alphabet | None, resample: bool
 ) -> None:
     """CTC needs a frame for each label, and one more between two that are the same."""
 
@@ -114,21 +121,17 @@ def check_frames(
         doubtful |= _needs_other_spelling(source, alphabet)
     seconds = source.seconds
     for row in rows_of(doubtful & source.was_decoded):
-        labels = _labels(source.transcripts[row], alphabet)
+        text = source.transcripts[row]
+        # If the labels cannot be had, the characters are the nearest guess.
+        labels = (
+            alphabet.encode(text) if alphabet and not alphabet.unknown_characters(text) else text
+        )
         repeats = sum(map(operator.eq, labels, labels[1:]))
-        if lengths[row] < samples_for(len(labels) + repeats):
+        if lengths[row] < samples_for(needed := len(labels) + repeats):
             doubled = f" ({counted(len(labels), 'label')}, {repeats} doubled)" if repeats else ""
             frames = counted(spec.output_frames(int(lengths[row])), "frame")
-            detail = (
-                f"{seconds[row]:.2f} s gives {frames}, and the transcript needs "
-                f"{len(labels) + repeats}{doubled}"
-            )
-            source.reject(row, kinds.TOO_FEW_FRAMES, detail, findings)
-
-
-def _labels(text: str, alphabet: Alphabet | None) -> Sequence[object]:
-    """The labels, or the characters as the nearest guess if they cannot be had."""
-    return text if alphabet is None or alphabet.unknown_characters(text) else alphabet.encode(text)
+            detail = f"{seconds[row]:.2f} s gives {frames}, and the transcript needs {needed}"
+            source.report(row, Kind.too_few_frames, detail + doubled)
 
 
 def _needs_other_spelling(source: Source, alphabet: Alphabet) -> Mask:

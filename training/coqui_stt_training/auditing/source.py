@@ -1,6 +1,6 @@
 """A manifest under audit: its rows, what was measured of their clips, and which are usable."""
 
-from dataclasses import dataclass
+import sys
 from functools import cached_property
 from itertools import compress
 from typing import Literal
@@ -8,52 +8,35 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from coqui_stt_training.auditing import findings as kinds
 from coqui_stt_training.auditing.findings import Finding, Findings, Kind
 from coqui_stt_training.auditing.measure import MEASUREMENT, Measurements
 from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.data.manifest import iter_samples
-from coqui_stt_training.data.sample import Dataset, Sample
+from coqui_stt_training.data.sample import Dataset
 from coqui_stt_training.text.lines import readable_path
 
 Role = Literal["train", "dev", "metrics", "test"]
 Mask = NDArray[np.bool_]
 
 
-@dataclass(eq=False)
 class Source:
     """One manifest, checked once however many flags name it."""
 
-    name: str
-    roles: list[Role]
-    samples: list[Sample]
-    is_readable: bool
-    malformed_rows: int
-
-    def __post_init__(self) -> None:
+    def __init__(self, name: str, roles: list[Role], findings: Findings) -> None:
+        self.name, self.roles, self.findings = readable_path(name), roles, findings
+        faults: list[tuple[int, str]] = []
+        try:
+            self.samples = list(iter_samples(name, lambda *fault: faults.append(fault)))
+            self.is_readable = True
+        except DataError as error:
+            findings.add(Kind.unreadable_manifest, Finding(str(error)))
+            self.samples, self.is_readable, faults = [], False, []
+        for line, fault in faults:
+            findings.add(Kind.malformed_row, Finding(fault, self.name, line))
+        self.row_count = len(self.samples) + len(faults)
         self.measurements: Measurements = np.zeros(len(self.samples), MEASUREMENT)
         self.usable: Mask = np.ones(len(self.samples), bool)
         self.filtered: Mask = np.zeros(len(self.samples), bool)
-        self._details: dict[str, str] = {}
-
-    @classmethod
-    def read(cls, name: str, roles: list[Role], findings: Findings) -> "Source":
-        shown = readable_path(name)
-        faults: list[Finding] = []
-        try:
-            samples = list(
-                iter_samples(name, lambda line, fault: faults.append(Finding(fault, shown, line)))
-            )
-        except DataError as error:
-            findings.add(kinds.UNREADABLE_MANIFEST, Finding(str(error)))
-            return cls(shown, roles, [], False, 0)
-        for finding in faults:
-            findings.add(kinds.MALFORMED_ROW, finding)
-        return cls(shown, roles, samples, True, len(faults))
-
-    @property
-    def row_count(self) -> int:
-        return len(self.samples) + self.malformed_rows
 
     @property
     def was_decoded(self) -> Mask:
@@ -81,16 +64,17 @@ class Source:
             found.update(text.translate(dict.fromkeys(map(ord, found))) if text.isascii() else text)
         return found
 
-    def reject(self, row: int, kind: Kind, detail: str, findings: Findings) -> None:
-        self.usable[row] = False
+    def report(self, row: int, kind: Kind, detail: str) -> None:
+        """Anything but a warning also takes the row out."""
+        if kind.effect != "warning":
+            self.usable[row] = False
+        if kind.effect == "filtered":
+            self.filtered[row] = True
         # One mistake in the flags can fail a million rows in the same words.
-        detail = self._details.setdefault(detail, detail)
-        findings.add(kind, Finding.about(self.samples[row], detail))
+        self.findings.add(kind, Finding.about(self.samples[row], sys.intern(detail)))
 
     def dataset(self, name: str) -> Dataset:
-        samples = self.samples
-        if not self.usable.all():
-            samples = list(compress(samples, self.usable))
+        samples = self.samples if self.usable.all() else list(compress(self.samples, self.usable))
         sizes = [sample.size for sample in samples]
         size_array = None if None in sizes else np.array(sizes, np.int64)
         return Dataset(name, samples, self.seconds[self.usable], size_array)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from coqui_stt_training.base.errors import FlagError
 from coqui_stt_training.config.fields import flag
 from coqui_stt_training.config.flags import Flags
 
@@ -20,3 +21,11 @@ class AuditFlags(Flags):
         [], "A row whose full audio path contains any of these texts is a bad row."
     )
     audit_report: str = flag("", "Write the audit to this .json or .html file.")
+
+    def resolve_and_check(self) -> None:
+        super().resolve_and_check()
+        if 0 < self.max_duration < self.min_duration:
+            raise FlagError(
+                f"--min_duration {self.min_duration} is above --max_duration "
+                f"{self.max_duration}. Change one of them."
+            )

@@ -18,9 +18,9 @@ def histograms(values_by_name: Mapping[str, NDArray[np.float64]], unit: str) -> 
     if not shown:
         return '<p class="faint">No clip could be measured.</p>'
     everything = np.concatenate(list(shown.values()))
-    reach = min(float(everything.max()), 2.5 * float(np.quantile(everything, 0.9)))
-    tick = _round_step(reach / 6)
-    edges = np.arange((int(reach / tick) + 1) * _BINS_PER_TICK + 1) * tick / _BINS_PER_TICK
+    highest = min(float(everything.max()), 2.5 * float(np.quantile(everything, 0.9)))
+    tick = _round_step(highest / 6)
+    edges = np.arange((int(highest / tick) + 1) * _BINS_PER_TICK + 1) * tick / _BINS_PER_TICK
     overflows = bool(everything.max() > edges[-1])
     charts = (_chart(name, values, edges, unit, overflows) for name, values in shown.items())
     return f'<div class="charts">{"".join(charts)}</div>'

@@ -4,15 +4,16 @@ import base64
 import hashlib
 from collections.abc import Iterable, Sequence
 from html import escape
+from importlib.resources import files
 
-from coqui_stt_training.auditing.page.assets import SCRIPT, STYLE
 from coqui_stt_training.auditing.summary import without_control_characters
 
 _LONGEST_TEXT = 500
 
 
 def page(title: str, body: str) -> str:
-    script_hash = base64.b64encode(hashlib.sha256(SCRIPT.encode()).digest()).decode()
+    style, script = ((files(__package__) / n).read_text("utf-8") for n in ("style.css", "sort.js"))
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = (
         "default-src 'none'; style-src 'unsafe-inline'; media-src data: file: 'self'; "
         f"script-src 'sha256-{script_hash}'"
@@ -21,9 +22,9 @@ def page(title: str, body: str) -> str:
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{policy}">
-<title>{text(title)}</title><style>{STYLE}</style></head><body>
+<title>{text(title)}</title><style>{style}</style></head><body>
 {body}
-<script>{SCRIPT}</script></body></html>
+<script>{script}</script></body></html>
 """
 
 

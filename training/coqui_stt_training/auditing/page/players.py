@@ -22,7 +22,7 @@ _RATE = 16_000
 
 
 def embedded_player(sample: Sample) -> str:
-    """The start of the clip as the model hears it, inside the page. Empty if it is unreadable."""
+    """The start of the clip as the model gets it, inside the page. Empty if it is unreadable."""
     excerpt = replace(sample, offset=sample.offset or 0.0, duration=EMBEDDED_SECONDS)
     # A clip shorter than the excerpt is refused as a segment, and then read whole.
     attempts = [sample] if (sample.duration or np.inf) <= EMBEDDED_SECONDS else [excerpt, sample]
@@ -31,10 +31,8 @@ def embedded_player(sample: Sample) -> str:
             waveform = load_audio(attempt, _RATE)
         except AudioError:
             continue
-        source = (
-            f"data:audio/wav;base64,{base64.b64encode(encode_lossless(waveform, _RATE)).decode()}"
-        )
-        return f'<audio controls preload="metadata" src="{source}"></audio>'
+        wav = base64.b64encode(encode_lossless(waveform, _RATE)).decode()
+        return f'<audio controls preload="metadata" src="data:audio/wav;base64,{wav}"></audio>'
     return ""
 
 

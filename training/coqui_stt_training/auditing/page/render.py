@@ -1,22 +1,25 @@
 """The page's sections. Whatever comes from a user's file goes through `text`."""
 
 import unicodedata
+from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from coqui_stt_training.auditing.audit import Audit
-from coqui_stt_training.auditing.findings import AUDIO_FAULTS, Finding, Kind
+from coqui_stt_training.auditing.findings import Finding, Kind
 from coqui_stt_training.auditing.page.histogram import histograms
 from coqui_stt_training.auditing.page.markup import cell, number, page, table, text
 from coqui_stt_training.auditing.page.players import embedded_player, linked_player
 from coqui_stt_training.auditing.summary import count_characters, describe_totals, summarise_sets
+from coqui_stt_training.data.formats.recording import REMEDIES
 
 FINDINGS_OF_A_KIND = 200
 EMBEDDED_CLIPS_OF_A_KIND = 5
 
 _NOTES_OF_A_KIND = 10
+_UNPLAYABLE = {Kind[f"{fault}_audio"] for fault in REMEDIES}
 
 
 def render_page(audit: Audit, path: Path) -> str:
@@ -34,34 +37,21 @@ def render_page(audit: Audit, path: Path) -> str:
 
 
 def _sets(audit: Audit) -> str:
-    rows = (
-        [
-            cell(summary.role),
-            cell(summary.manifest, "text"),
-            number(summary.rows),
-            number(summary.usable_rows),
-            number(summary.hours, f"{summary.hours:,.3f}"),
-            number(summary.speakers),
-        ]
-        for summary in summarise_sets(audit)
-    )
+    rows = []
+    for role, manifest, count, usable, hours, speakers in map(astuple, summarise_sets(audit)):
+        figures = number(count), number(usable), number(hours, f"{hours:,.3f}"), number(speakers)
+        rows.append([cell(role), cell(manifest, "text"), *figures])
     columns = ["Set", "Manifest", "#Rows", "#Usable", "#Hours", "#Speakers"]
     return f"<h2>Sets</h2>{table('sets', columns, rows)}"
 
 
 def _kinds(audit: Audit) -> str:
-    rows = [
-        [
-            cell(group.kind.severity, group.kind.severity),
-            cell(group.kind.title),
-            number(group.count),
-            '<td class="text">'
-            + "".join(f"{text(note)}<br>" for note in group.notes[:_NOTES_OF_A_KIND])
-            + text(group.kind.remedy or "See the findings below.")
-            + "</td>",
-        ]
-        for group in audit.findings
-    ]
+    rows = []
+    for group in audit.findings:
+        kind, notes = group.kind, group.notes[:_NOTES_OF_A_KIND]
+        advice = "<br>".join(map(text, [*notes, kind.remedy or "See the findings below."]))
+        labels = cell(kind.severity, kind.severity), cell(kind.title)
+        rows.append([*labels, number(group.count), f'<td class="text">{advice}</td>'])
     columns = ["Severity", "Kind", "#Count", "Remedy"]
     return f"<h2>Problems</h2>{table('kinds', columns, rows)}" if rows else ""
 
@@ -85,16 +75,10 @@ def _characters(audit: Audit) -> str:
     if not characters:
         return ""
     answers = {True: cell("yes"), False: cell("no", "error"), None: cell("unknown")}
-    rows = (
-        [
-            cell(_visible(entry.character)),
-            cell(entry.code_point),
-            cell(entry.name),
-            answers[entry.in_alphabet],
-            *map(number, entry.counts.values()),
-        ]
-        for entry in sorted(characters, key=lambda entry: entry.in_alphabet is not False)
-    )
+    rows = []
+    for entry in sorted(characters, key=lambda entry: entry.in_alphabet is not False):
+        names = map(cell, (_visible(entry.character), entry.code_point, entry.name))
+        rows.append([*names, answers[entry.in_alphabet], *map(number, entry.counts.values())])
     roles = [f"#{role.capitalize()}" for role in characters[0].counts]
     columns = ["Character", "Code point", "Name", "In the alphabet", *roles]
     return f"<h2>Characters</h2>{table('characters', columns, rows, 'tall')}"
@@ -126,7 +110,7 @@ def _findings(audit: Audit, path: Path) -> str:
 def _finding_row(kind: Kind, finding: Finding, path: Path, embed: bool) -> list[str]:
     sample = finding.sample
     player = ""
-    if sample and kind not in AUDIO_FAULTS.values():
+    if sample and kind not in _UNPLAYABLE:
         player = embedded_player(sample) if embed else linked_player(sample, path)
     audio = f'<span class="faint">{text(sample.id)}</span>' if sample else ""
     return [
