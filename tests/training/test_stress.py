@@ -15,6 +15,7 @@ from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import AuditRefused, Diverged, SttError
 from coqui_stt_training.checkpoints.folder import require_checkpoint
 from coqui_stt_training.checkpoints.pointers import BEST, LAST
+from coqui_stt_training.training.divergence import DivergenceGuard
 from coqui_stt_training.training.loop import Loop
 from coqui_stt_training.training.saver import DevScore, Saver
 from coqui_stt_training.training.step import TrainingStep
@@ -94,7 +95,7 @@ def test_ruined_weights_that_were_stored_point_only_to_what_exists(
 ):
     train(flags if has_best else without(flags, "dev_files"))
     with monkeypatch.context() as patch:
-        patch.setattr(Loop, "_check_for_divergence", lambda _: None)
+        patch.setattr(DivergenceGuard, "check_weights", lambda _: None)
         train(flags, learning_rate=1e38, epochs=1)
     with pytest.raises(SttError, match="10 steps in a row") as raised:
         train(flags, learning_rate=0.001, epochs=9)

@@ -15,7 +15,7 @@ from coqui_stt_training.base.errors import SttError
 from coqui_stt_training.checkpoints.folder import require_checkpoint
 from coqui_stt_training.checkpoints.pointers import BEST, LAST
 from coqui_stt_training.models.deepspeech.network import LSTM
-from coqui_stt_training.training import gradients
+from coqui_stt_training.training import step as step_module
 from coqui_stt_training.training.step import TrainingStep
 from tests.runs import assert_same_tensors, evaluate, tensors, train, without
 
@@ -125,14 +125,14 @@ def test_a_batch_that_runs_out_of_memory_is_run_in_parts(flags, tmp_path, monkey
 
 
 def test_non_finite_steps_are_named_and_never_applied(flags, monkeypatch, capsys):
-    real = gradients.as_arrays
+    real = step_module.as_arrays
 
     def poisoned(batch):
         features, *rest = real(batch)
         features[[example.sample.path.endswith(bad) for example in batch]] = np.nan
         return features, *rest
 
-    monkeypatch.setattr(gradients, "as_arrays", poisoned)
+    monkeypatch.setattr(step_module, "as_arrays", poisoned)
     bad = "train2.wav"
     train(flags)
     assert re.search(r"E The following files caused .*: \S+train2.wav\n", capsys.readouterr().out)

@@ -7,37 +7,43 @@ from coqui_stt_training.config.flags import Flags, FlagsT
 
 
 @dataclass
-class TrainingFlags(Flags):
-    """Training"""
+class ScheduleFlags(Flags):
+    """Length of the run, and learning rate"""
 
     epochs: int = flag(75, "Passes in this run. max_steps or max_time lifts the default.", least=0)
     max_steps: int = flag(0, "End after this many steps; 0 no limit.", least=0)
     max_time: str = flag("", "Train for this long after step 1, such as 90s, 30m or 1h30m.")
     validate_every_steps: int = flag(0, "Validate every N steps; 0 after each epoch.", least=0)
-    random_seed: int = flag(
-        4568, "Seeds initial weights, dropout and shuffling.", least=0, most=2**64 - 1
-    )
     learning_rate: float = flag(
         0.001, "Step size. A checkpoint's own rate goes on unless this flag changes.", above=0
     )
     force_initialize_learning_rate: bool = flag(False, "Always start from learning_rate.")
-    beta1: float = flag(0.9, "Decay of Adam's first moment.", least=0, below=1)
-    beta2: float = flag(0.999, "Decay of Adam's second moment.", least=0, below=1)
-    epsilon: float = flag(1e-8, "Constant in Adam's denominator.", above=0)
     lr_schedule: str = flag(
         "constant",
         "After warm-up: stay, fall to 0 by the run's end, or fall as 1/sqrt(step).",
         choices=("constant", "cosine", "noam"),
     )
     warmup_steps: int = flag(0, "Steps over which the rate rises from 0.", least=0)
+
+
+@dataclass
+class OptimizerFlags(Flags):
+    """Optimiser"""
+
+    beta1: float = flag(0.9, "Decay of Adam's first moment.", least=0, below=1)
+    beta2: float = flag(0.999, "Decay of Adam's second moment.", least=0, below=1)
+    epsilon: float = flag(1e-8, "Constant in Adam's denominator.", above=0)
     weight_decay: float = flag(0.0, "Decoupled weight decay on matrices, as in AdamW.", least=0)
     grad_clip_norm: float = flag(0.0, "Largest norm of a gradient; 0 no limit.", least=0)
     ema_decay: float = flag(
         0.0, "Validate and save a moving average of the weights; 0 off.", least=0, below=1
     )
-    freeze_layers: int = flag(
-        0, "Layers, from the input up, that are not trained.", least=0, most=1000
-    )
+
+
+@dataclass
+class PlateauFlags(Flags):
+    """Early stopping and plateaus"""
+
     early_stop: bool = flag(False, "End training when the dev loss stalls.")
     es_epochs: int = flag(25, "Stalled validations that end training.", least=1)
     es_min_delta: float = flag(0.05, "Drop in dev loss that counts as progress.", least=0)
@@ -46,6 +52,18 @@ class TrainingFlags(Flags):
     )
     plateau_epochs: int = flag(10, "Stalled validations for each reduction.", least=1)
     plateau_reduction: float = flag(0.1, "Factor of each reduction.", above=0, most=1)
+
+
+@dataclass
+class TrainingFlags(ScheduleFlags, OptimizerFlags, PlateauFlags):
+    """Training"""
+
+    random_seed: int = flag(
+        4568, "Seeds initial weights, dropout and shuffling.", least=0, most=2**64 - 1
+    )
+    freeze_layers: int = flag(
+        0, "Layers, from the input up, that are not trained.", least=0, most=1000
+    )
 
 
 @dataclass

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from coqui_stt_training.base import log
 from coqui_stt_training.checkpoints.bundle import Tensors
-from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.config.training_flags import OptimizerFlags
 from coqui_stt_training.models.model import Model
 from coqui_stt_training.training.gradients import Gradients, Layout
 
@@ -16,7 +16,7 @@ _EMA_COUNT = "coqui_stt_training/averaged_steps"
 class Optimizer:
     """`model` is trained. `published` is validated and saved under the weights' own names."""
 
-    def __init__(self, model: Model, trainable: Collection[str], config: SttConfig) -> None:
+    def __init__(self, model: Model, trainable: Collection[str], config: OptimizerFlags) -> None:
         self.model = self.published = model
         self.trainable = {name: model.weights[name] for name in trainable}
         self.layout = Layout(list(self.trainable.values()))

@@ -1,10 +1,11 @@
 """A few dev clips for the trackers: their sound, their text, and what the model made of them."""
 
+import io
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.data.audio import load_audio
@@ -13,13 +14,15 @@ from coqui_stt_training.data.formats.encoding import encode_lossless
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.decoding.decoders import greedy_decoder
 from coqui_stt_training.inference.acoustic import AcousticModel
-from coqui_stt_training.training.trackers.base import Preview
 
 _COUNT = 3
 _WIDTH, _PANEL_HEIGHT = 800, 160
-_DARK_TO_BRIGHT = np.array(
-    [(0, 0, 4), (87, 16, 110), (188, 55, 84), (249, 142, 9), (252, 255, 164)]
-)
+
+
+class Preview(NamedTuple):
+    caption: str
+    wav: bytes
+    png: bytes
 
 
 def make_previews(acoustic: AcousticModel, samples: Sequence[Sample]) -> list[Preview]:
@@ -35,21 +38,20 @@ def make_previews(acoustic: AcousticModel, samples: Sequence[Sample]) -> list[Pr
                 posteriors = acoustic.probabilities(features)
                 (hypothesis,) = greedy_decoder(spec.alphabet)([posteriors])
                 wav = encode_lossless(audio, spec.sample_rate)
-                picture = _picture(spectrogram, posteriors)
-                previews.append(Preview(samples[index].transcript, hypothesis, wav, picture))
+                caption = f"reference: {samples[index].transcript}\nhypothesis: {hypothesis}"
+                previews.append(Preview(caption, wav, _picture(spectrogram, posteriors)))
     return previews
 
 
 def _picture(spectrogram: Floats, posteriors: Floats) -> bytes:
     """The spectrogram above, and below it a row for each label, with the blank at the bottom."""
+    from matplotlib.image import imsave
+
     rows = min(max(_PANEL_HEIGHT, posteriors.shape[1]), 4 * _PANEL_HEIGHT)
     panels = (spectrogram.T[::-1] / 5 + 0.45, _PANEL_HEIGHT), (posteriors.T, rows)
     levels = np.concatenate([_resized(np.nan_to_num(values), height) for values, height in panels])
-    stops = np.linspace(0, 1, len(_DARK_TO_BRIGHT))
-    colours = np.stack(
-        [np.interp(levels, stops, channel) for channel in _DARK_TO_BRIGHT.T], axis=-1
-    )
-    return bytes(tf.io.encode_png(colours.astype(np.uint8)).numpy())
+    imsave(png := io.BytesIO(), levels, vmin=0, vmax=1, cmap="inferno", format="png")
+    return png.getvalue()
 
 
 def _resized(values: Floats, height: int) -> Floats:

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import platform
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timezone
 from importlib import metadata
@@ -12,17 +11,16 @@ from pathlib import Path
 import tensorflow as tf
 
 from coqui_stt_training.base.machine import usable_cores
-from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.training.replicas import Replicas
 from coqui_stt_training.training.state import RunState
+from coqui_stt_training.training.training_set import TrainingSet
 
 FORMAT_VERSION = 1
 
 _PACKAGES = ("coqui-stt-training", "numpy", "soundfile", "soxr", "av")
 
 
-def record_start(
-    config: SttConfig, state: RunState, devices: Sequence[str], data: Mapping[str, object]
-) -> None:
+def record_start(train: TrainingSet, dev_data: str, state: RunState, replicas: Replicas) -> None:
     versions = {"python": platform.python_version(), "platform": platform.platform()}
     versions["tensorflow"] = tf.__version__  # Its distribution may be tensorflow-cpu.
     for name in _PACKAGES:
@@ -34,11 +32,16 @@ def record_start(
         "run": state.lineage,
         "step": state.step,
         "versions": versions,
-        "devices": devices,
+        "devices": replicas.devices * replicas.cluster.size,
         "cores": usable_cores(),
-        "data": data,
-        "flags_given": config.given(),
-        "flags": dataclasses.asdict(config),
+        "data": {
+            "train_rows": len(train.dataset),
+            "train_seconds": round(float(train.dataset.seconds.sum()), 3),
+            "train_fingerprint": train.fingerprint,
+            "dev_fingerprint": dev_data,
+        },
+        "flags_given": train.config.given(),
+        "flags": dataclasses.asdict(train.config),
     }
-    with Path(config.save_checkpoint_dir, "runs.jsonl").open("a", encoding="utf-8") as file:
+    with Path(train.config.save_checkpoint_dir, "runs.jsonl").open("a", encoding="utf-8") as file:
         print(json.dumps(record, default=str), file=file)

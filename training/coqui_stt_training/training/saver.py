@@ -41,13 +41,14 @@ class Saver:
         replicas: Replicas,
     ) -> None:
         self._optimizers = optimizers
-        self._optimizer = optimizer = optimizers[0]
+        self._optimizer = optimizers[0]
         self._replicas = replicas
         self._writes = replicas.cluster.is_chief
         self._state = state
         self._config = config
-        self._spec = optimizer.model.spec
-        self._store = CheckpointStore(config.save_checkpoint_dir, self._spec)
+        self._spec = self._optimizer.model.spec
+        self.folder = config.save_checkpoint_dir
+        self._store = CheckpointStore(self.folder, self._spec)
         self._kept: dict[str, DevScore] = {}  # The best comes first.
         self._saved_at = time.monotonic()
         self._has_described = False
@@ -65,9 +66,8 @@ class Saver:
                 record = checkpoint.training
                 fits = all(checkpoint.bundle.shapes.get(n) == shapes[n] for n in shapes)
                 if fits and record.get("lineage", "") == self._state.lineage:
-                    self._kept[name] = DevScore(
-                        record.get("score", {}), record.get("scored_on", "")
-                    )
+                    values, clips = record.get("score", {}), record.get("scored_on", "")
+                    self._kept[name] = DevScore(values, clips)
 
     def rescore_best(self, clips: str, evaluate: Callable[[Checkpoint], DevScore]) -> bool:
         """Score anew those judged on other clips. Returns whether all are now of `clips`."""

@@ -1,7 +1,7 @@
 """Sets a run up, owns its threads and files, and closes them on every way out."""
 
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -17,6 +17,7 @@ from coqui_stt_training.base.heartbeat import activity
 from coqui_stt_training.checkpoints.loading import load_model
 from coqui_stt_training.checkpoints.model_choice import ModelChoice
 from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.config.training_flags import PlateauFlags, ScheduleFlags, TrainingFlags
 from coqui_stt_training.data.batching import consecutive_batches, in_coqui_order, padding_share
 from coqui_stt_training.data.loader import Loader
 from coqui_stt_training.evaluation.results import SetResult
@@ -24,8 +25,8 @@ from coqui_stt_training.inference.acoustic import AcousticModel
 from coqui_stt_training.training.divergence import DivergenceGuard
 from coqui_stt_training.training.loop import Loop
 from coqui_stt_training.training.loss import CtcLoss
+from coqui_stt_training.training.model_selection import ModelSelection
 from coqui_stt_training.training.optimizer import Optimizer
-from coqui_stt_training.training.phases import METRICS, VALIDATION
 from coqui_stt_training.training.precision import choose_precision
 from coqui_stt_training.training.probe import Probe, Workload, check_room_for_weights
 from coqui_stt_training.training.provenance import record_start
@@ -35,7 +36,6 @@ from coqui_stt_training.training.schedule import Schedule
 from coqui_stt_training.training.signals import StopRequest
 from coqui_stt_training.training.state import initial_state
 from coqui_stt_training.training.step import TrainingStep
-from coqui_stt_training.training.trackers.opening import open_trackers
 from coqui_stt_training.training.training_set import TrainingSet
 from coqui_stt_training.training.validation import Validator
 from coqui_stt_training.training.watchdog import Watchdog
@@ -59,9 +59,9 @@ def run_training(config: SttConfig, prepared: Prepared, cluster: Cluster) -> Tra
         if config.auto_batch_size or not config.skip_batch_test:
             loop.watchdog.waiting_for("the memory probe")
             with activity("tracing the model and probing the memory"):
-                _probe(loop, prepared)
+                _probe(loop, config, prepared)
         _find_place(loop)
-        if loop.dev.datasets:
+        if prepared.dev:
             loop.saver.adopt_best()
         if cluster.is_chief:
             _start_records(loop, stack)
@@ -73,7 +73,7 @@ def run_training(config: SttConfig, prepared: Prepared, cluster: Cluster) -> Tra
     seconds = time.monotonic() - began
     log.info(f"FINISHED optimization in {timedelta(seconds=seconds)}")
     loop.stop.check()
-    return TrainingResult(loop.state.step, final_model, loop.last_dev, seconds)
+    return TrainingResult(loop.state.step, final_model, loop.selection.last_dev, seconds)
 
 
 def _assemble(config: SttConfig, prepared: Prepared, replicas: Replicas, stack: ExitStack) -> Loop:
@@ -81,7 +81,7 @@ def _assemble(config: SttConfig, prepared: Prepared, replicas: Replicas, stack: 
     trainable = choice.spec.trainable(config.freeze_layers)
     if not config.skip_batch_test:
         check_room_for_weights(choice.spec, trainable, has_ema=config.ema_decay > 0)
-    optimizers = _load_optimizers(choice, trainable, config, replicas.devices)
+    optimizers = _load_optimizers(choice, trainable, config.part(TrainingFlags), replicas.devices)
     state, stop = initial_state(choice, config), StopRequest(replicas.cluster.size == 1)
     dtype, state.loss_scale = choose_precision(config.automatic_mixed_precision, state.loss_scale)
     training_set = TrainingSet(prepared.train, optimizers[0].model, config, replicas)
@@ -96,28 +96,30 @@ def _assemble(config: SttConfig, prepared: Prepared, replicas: Replicas, stack: 
         watchdog.waiting_for("a batch of validation")
         stop.check()
 
+    dev = [in_coqui_order([data], config.reverse_dev, config.limit_dev) for data in prepared.dev]
+    metrics = [in_coqui_order([data], config.reverse_dev) for data in prepared.metrics]
+    size, bars = config.dev_batch_size, config.show_progressbar
+    validator = Validator(dev, metrics, size, bars, loader, replicas, between_batches)
+    acoustic = AcousticModel(optimizers[0].published)
+    saver = Saver(optimizers, state, config, replicas)
     return Loop(
-        config=config,
         state=state,
         replicas=replicas,
         training_set=training_set,
         loader=loader,
         step=step,
         guard=DivergenceGuard(state, step),
-        schedule=Schedule(config),
-        acoustic=AcousticModel(optimizers[0].published),
-        dev=Validator(
-            VALIDATION, prepared.dev, config, loader, replicas, between_batches, config.limit_dev
-        ),
-        metrics=Validator(METRICS, prepared.metrics, config, loader, replicas, between_batches),
-        saver=Saver(optimizers, state, config, replicas),
+        schedule=Schedule(config.part(ScheduleFlags)),
+        selection=ModelSelection(config.part(PlateauFlags), state, acoustic, validator, saver),
+        saver=saver,
         stop=stop,
         watchdog=watchdog,
+        bars=bars,
     )
 
 
 def _load_optimizers(
-    choice: ModelChoice, trainable: list[str], config: SttConfig, devices: list[str]
+    choice: ModelChoice, trainable: list[str], config: TrainingFlags, devices: list[str]
 ) -> list[Optimizer]:
     if choice.checkpoint:
         choice.checkpoint.announce()
@@ -138,21 +140,15 @@ def _load_optimizers(
 
 
 def _start_records(loop: Loop, stack: ExitStack) -> None:
-    config, replicas, train = loop.training_set.config, loop.replicas, loop.training_set
-    data = {
-        "train_rows": len(train.dataset),
-        "train_seconds": round(float(train.dataset.seconds.sum()), 3),
-        "train_fingerprint": train.fingerprint,
-        "dev_fingerprint": loop.dev.fingerprint,
-    }
-    record_start(config, loop.state, replicas.devices * replicas.cluster.size, data)
+    config, replicas = loop.training_set.config, loop.replicas
+    record_start(loop.training_set, loop.selection.validator.fingerprint, loop.state, replicas)
     if replicas.count > 1:
         log.info(f"Training on {replicas.count} devices, in {replicas.cluster.size} process(es).")
-    loop.trackers = stack.enter_context(closing(open_trackers(config, loop.state)))
+    loop.trackers.open(config, loop.state, stack)
 
 
-def _probe(loop: Loop, prepared: Prepared) -> None:
-    config, training_set, state = loop.config, loop.training_set, loop.state
+def _probe(loop: Loop, config: SttConfig, prepared: Prepared) -> None:
+    training_set, state, validator = loop.training_set, loop.state, loop.selection.validator
     probe = Probe(prepared.choice.spec, prepared.choice.spec.trainable(config.freeze_layers))
     training = Workload(
         "batch_seconds" if config.batch_seconds else "train_batch_size",
@@ -172,19 +168,17 @@ def _probe(loop: Loop, prepared: Prepared) -> None:
     tests = [
         in_coqui_order([data], config.reverse_test, config.limit_test) for data in prepared.test
     ]
-    for flag, datasets in (
-        ("dev_batch_size", loop.dev.datasets + loop.metrics.datasets),
-        ("test_batch_size", tests),
-    ):
+    held_out = {"dev_batch_size": validator.dev + validator.metrics, "test_batch_size": tests}
+    for flag, datasets in held_out.items():
         for dataset in datasets:
             batches = consecutive_batches(len(dataset), getattr(config, flag))
-            probe.check(Workload(flag, dataset, batches, loop.acoustic))
+            probe.check(Workload(flag, dataset, batches, loop.selection.acoustic))
 
 
 def _find_place(loop: Loop) -> None:
     """Squares the saved position with today's data and flags."""
-    state, training_set = loop.state, loop.training_set
-    place = [state.step, training_set.order(), loop.dev.fingerprint, len(loop.replicas.devices)]
+    state, training_set, validator = loop.state, loop.training_set, loop.selection.validator
+    place = [state.step, training_set.order(), validator.fingerprint, len(loop.replicas.devices)]
     lineages, places = zip(*loop.replicas.gather([state.lineage, place]), strict=True)
     if any(other != place for other in places):
         raise SttError(

@@ -7,7 +7,7 @@ from coqui_stt_training.base.errors import Stopped
 
 
 class StopRequest:
-    """Among several workers, a signal counts only once all have heard of it."""
+    """Among several workers, a signal counts only once all know of it."""
 
     def __init__(self, is_alone: bool) -> None:
         self.received: int | None = None

@@ -12,6 +12,7 @@ from coqui_stt_training.checkpoints.model_choice import ModelChoice
 from coqui_stt_training.checkpoints.starting_point import run_origin
 from coqui_stt_training.compat.checkpoints import recorded_flags
 from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.config.training_flags import ScheduleFlags
 
 
 @dataclass
@@ -75,8 +76,7 @@ def initial_state(choice: ModelChoice, config: SttConfig) -> RunState:
     record = checkpoint.training if checkpoint else {}
     names = {field.name for field in dataclasses.fields(RunState)}
     stored = RunState(**{name: record[name] for name in record.keys() & names})
-    is_resumed = choice.resumes
-    if is_resumed:
+    if choice.resumes:
         state = stored
     else:
         step = checkpoint.step if checkpoint else 0
@@ -87,36 +87,30 @@ def initial_state(choice: ModelChoice, config: SttConfig) -> RunState:
             state.dev_data, state.stall_reference = stored.dev_data, stored.stall_reference
     given = json.loads(json.dumps(config.given(), default=str))
     changed = sorted(n for n in given | state.flags if given.get(n) != state.flags.get(n))
-    if is_resumed and changed:
+    if choice.resumes and changed:
         log.info(f"Changed since this run was stopped: --{', --'.join(changed)}.")
     if "warmup_steps" in changed:
         state.warmed_up_at = None
     state.load_train, state.flags = config.load_train, given
-    is_forced = (
-        config.force_initialize_learning_rate and "force_initialize_learning_rate" in changed
-    )
-    _choose_learning_rate(state, checkpoint, config, is_forced)
+    _choose_learning_rate(state, checkpoint, config, changed)
     return state
 
 
 def _choose_learning_rate(
-    state: RunState, checkpoint: Checkpoint | None, config: SttConfig, is_forced: bool
+    state: RunState, checkpoint: Checkpoint | None, config: ScheduleFlags, changed: list[str]
 ) -> None:
     """A checkpoint's rate, which plateaus may have cut, goes on unless the flag has changed."""
     state.learning_rate = state.learning_rate_flag = config.learning_rate
     if checkpoint is None or "learning_rate" not in checkpoint.bundle:
         return
-    record = checkpoint.training
-    if record:
+    if record := checkpoint.training:
         rate, old_flag = record.get("learning_rate"), record.get("learning_rate_flag")
     else:
         rate = float(str(checkpoint.bundle.read("learning_rate").flat[0]))
         old_flag = recorded_flags(checkpoint.prefix.parent).get("learning_rate")
-    if (
-        rate is None
-        or is_forced
-        or (config.is_set("learning_rate") and config.learning_rate != old_flag)
-    ):
+    forced = config.force_initialize_learning_rate and "force_initialize_learning_rate" in changed
+    has_changed = config.is_set("learning_rate") and config.learning_rate != old_flag
+    if rate is None or forced or has_changed:
         if rate not in (None, config.learning_rate):
             log.info(f"Changing the learning rate from {rate:g} to {config.learning_rate:g}.")
         return

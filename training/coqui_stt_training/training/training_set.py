@@ -12,6 +12,7 @@ import soxr
 from coqui_stt_training.base import log
 from coqui_stt_training.base.machine import free_memory
 from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.config.training_flags import ScheduleFlags
 from coqui_stt_training.data.audio import load_with_rate
 from coqui_stt_training.data.augmentation.pipeline import (
     Augmenter,
@@ -35,7 +36,6 @@ from coqui_stt_training.data.loader import Loader
 from coqui_stt_training.data.sample import Dataset, Sample
 from coqui_stt_training.inference.examples import TooFewFrames, checked_example, frames_needed
 from coqui_stt_training.models.model import Model
-from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.training.replicas import Replicas
 from coqui_stt_training.training.schedule import Schedule
 from coqui_stt_training.training.state import RunState
@@ -45,15 +45,6 @@ Clock = Callable[[int], float]
 """From a clip's index to how far the run is, from 0 to 1, when that clip's turn comes."""
 
 _MANY = range(1 << 40)
-_ORDER_FLAGS = (
-    "batch_seconds",
-    "grad_accum_steps",
-    "random_seed",
-    "shuffle_batches",
-    "shuffle_buffer",
-    "shuffle_start",
-    "train_batch_size",
-)
 
 
 class TrainingSet:
@@ -65,7 +56,7 @@ class TrainingSet:
         self.dataset = in_coqui_order(datasets, config.reverse_train, config.limit_train)
         self.fingerprint = fingerprint([self.dataset])
         self.config = config
-        self._spec: ModelSpec = spec
+        self._spec = spec
         self._rate = spec.sample_rate if config.normalize_sample_rate else None
         augmentations = parse_augmentations(config.augment)
         refuse_missing_domains(augmentations, self._front_end, spec.model_type)
@@ -76,10 +67,10 @@ class TrainingSet:
         self._cache: FeatureCache | None = None
         if config.feature_cache:
             settings = f"{model.front_end} at {self._rate}"
-            prefix = config.feature_cache + (
-                f".{replicas.cluster.index}" * (replicas.cluster.size > 1)
+            suffix = f".{replicas.cluster.index}" if replicas.cluster.size > 1 else ""
+            self._cache = FeatureCache(
+                config.feature_cache + suffix, settings, spec.front_end.width
             )
-            self._cache = FeatureCache(prefix, settings, spec.front_end.width)
             always = [a for a in augmentations if a.chance == 1 and a.domain != "features"]
             if always:
                 log.warn(f"--feature_cache has no effect: {always[0]} changes every clip.")
@@ -96,8 +87,10 @@ class TrainingSet:
 
     def order(self) -> str:
         """A position in an epoch means the same for as long as this does."""
-        values = (getattr(self.config, name) for name in _ORDER_FLAGS)
-        return " ".join(map(str, (self.fingerprint, self._replicas.count, *values)))
+        config, size = self.config, self.config.train_batch_size
+        shuffling = config.shuffle_batches, config.shuffle_buffer, config.shuffle_start
+        values = config.batch_seconds, config.grad_accum_steps, config.random_seed, *shuffling
+        return " ".join(map(str, (self.fingerprint, self._replicas.count, *values, size)))
 
     def plan(self, state: RunState) -> list[StepPlan]:
         """The steps of the epoch, with batches for all replicas together."""
@@ -135,7 +128,7 @@ class TrainingSet:
         for position, step in enumerate(plan):
             for batch in step:
                 positions[batch] = position
-        schedule = Schedule(self.config)
+        schedule = Schedule(self.config.part(ScheduleFlags))
         start = replace(state, step=state.step - state.position, seconds=state.seconds_before_epoch)
 
         def clock(index: int) -> float:

@@ -17,12 +17,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from coqui_stt_training.training.trackers.base import Preview, Tracker
+from coqui_stt_training.training.previews import Preview
 
 SECONDS_TO_FINISH = 20.0
 
 
-class Relay(Tracker):
+class Relay:
     def __init__(self, service: str, folder: Path, run_id: str, flags: Mapping[str, Any]) -> None:
         if importlib.util.find_spec(service) is None:
             raise RuntimeError(f"it is not installed. Run: pip install {service}")

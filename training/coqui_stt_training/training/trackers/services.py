@@ -31,42 +31,33 @@ def to_wandb(start: Record, batches: Iterator[list[Record]]) -> None:
     )
     # W&B's own step may never go back, and ours does after a kill.
     run.define_metric("*", step_metric="global_step")
-    for record in (record for batch in batches for record in batch):
-        values = record.get("scalars") or {
-            f"dev/{kind}_{record['number']}": media(
-                record["stem"] + suffix, caption=record["caption"]
-            )
-            for kind, media, suffix in (
-                ("audio", wandb.Audio, ".wav"),
-                ("picture", wandb.Image, ".png"),
-            )
-        }
+    for record in itertools.chain.from_iterable(batches):
+        values = record.get("scalars", {})
+        if stem := record.get("stem"):
+            number, caption = record["number"], record["caption"]
+            values[f"dev/audio_{number}"] = wandb.Audio(f"{stem}.wav", caption=caption)
+            values[f"dev/picture_{number}"] = wandb.Image(f"{stem}.png", caption=caption)
         run.log(values | {"global_step": record["step"]})
     run.finish()
 
 
 def to_mlflow(start: Record, batches: Iterator[list[Record]]) -> None:
     import mlflow
-    from mlflow.entities import Metric
+    from mlflow.entities import Metric, Param
 
-    experiment = mlflow.set_experiment(os.environ.get("MLFLOW_EXPERIMENT_NAME", _PROJECT))
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME", _PROJECT)
+    experiment = mlflow.set_experiment(name).experiment_id
     client, tags = mlflow.MlflowClient(), {"coqui_stt_run": start["run_id"]}
     # The server chooses its own ids, so ours is a tag.
     query = f"tags.coqui_stt_run = '{start['run_id']}'"
-    earlier = client.search_runs([experiment.experiment_id], query)
-    run = (
-        earlier[0]
-        if earlier
-        else client.create_run(experiment.experiment_id, None, tags, start["name"])
-    )
+    runs = client.search_runs([experiment], query)
+    run = runs[0] if runs else client.create_run(experiment, None, tags, start["name"])
     run_id = run.info.run_id
     client.update_run(run_id, status="RUNNING")
     client.log_dict(run_id, start["flags"], "flags.json")
     # A parameter can be set only once.
     fresh = {name: v for name, v in start["flags"].items() if name not in run.data.params}
-    client.log_batch(
-        run_id, params=[mlflow.entities.Param(n, str(v)[:500]) for n, v in fresh.items()]
-    )
+    client.log_batch(run_id, params=[Param(n, str(v)[:500]) for n, v in fresh.items()])
     for batch in batches:
         now = int(1000 * time.time())
         metrics = [

@@ -8,33 +8,34 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from coqui_stt_training.training.trackers.base import Preview, Tracker
+from coqui_stt_training.training.previews import Preview
+
+Event = tf.compat.v1.Event
 
 
-class TensorBoard(Tracker):
+class TensorBoard:
     def __init__(self, folder: str, step: int) -> None:
         self._first_step = step + 1
         self._folder = Path(folder)
         self._writers: dict[str, tf.io.TFRecordWriter] = {}
 
     def scalars(self, role: str, step: int, values: Mapping[str, float]) -> None:
-        event = tf.compat.v1.Event(wall_time=time.time(), step=step)
+        event = Event(wall_time=time.time(), step=step)
         for tag, value in values.items():
             event.summary.value.add(tag=tag, simple_value=value)
         self._write(role, event)
 
     def previews(self, step: int, previews: Sequence[Preview]) -> None:
-        event = tf.compat.v1.Event(wall_time=time.time(), step=step)
+        event = Event(wall_time=time.time(), step=step)
+        add = event.summary.value.add
         for number, preview in enumerate(previews):
             audio = {"encoded_audio_string": preview.wav, "content_type": "audio/wav"}
-            event.summary.value.add(tag=f"audio/{number}", audio=audio)
-            event.summary.value.add(
-                tag=f"picture/{number}", image={"encoded_image_string": preview.png}
-            )
+            add(tag=f"audio/{number}", audio=audio)
+            add(tag=f"picture/{number}", image={"encoded_image_string": preview.png})
             # Indented, so that Markdown leaves it as text.
             text = tf.make_tensor_proto(textwrap.indent(preview.caption, "    "))
             metadata = {"plugin_data": {"plugin_name": "text"}}
-            event.summary.value.add(tag=f"transcript/{number}", tensor=text, metadata=metadata)
+            add(tag=f"transcript/{number}", tensor=text, metadata=metadata)
         self._write("dev", event)
 
     def close(self) -> None:
@@ -46,12 +47,8 @@ class TensorBoard(Tracker):
             path = self._folder / role / f"events.out.tfevents.{time.time():.6f}.{os.getpid()}"
             path.parent.mkdir(parents=True, exist_ok=True)
             self._writers[role] = tf.io.TFRecordWriter(os.fsencode(path.absolute()))
-            self._write(
-                role, tf.compat.v1.Event(wall_time=time.time(), file_version="brain.Event:2")
-            )
+            self._write(role, Event(wall_time=time.time(), file_version="brain.Event:2"))
             # This makes TensorBoard forget the steps that a killed run took after its last save.
-            self._write(
-                role, tf.compat.v1.Event(step=self._first_step, session_log={"status": "START"})
-            )
+            self._write(role, Event(step=self._first_step, session_log={"status": "START"}))
         self._writers[role].write(event.SerializeToString())
         self._writers[role].flush()
