@@ -106,7 +106,8 @@ def test_clip_lost_mid_run_is_skipped_once(start, tmp_path, capsys):
     sample, error = lose_a_clip(prepared, tmp_path)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(prepared.bad_samples.report, [sample] * 8, [error] * 8))
-    assert prepared.bad_samples.count == capsys.readouterr().out.count("good1.wav") == 1
+    out = capsys.readouterr().out
+    assert out.count("good1.wav") == out.count("(1 since the run began") == 1
     assert skipped(tmp_path) == [(5, "missing_audio"), (3, "failed_mid_run")]
 
 

@@ -7,13 +7,13 @@ import tensorflow as tf
 
 from coqui_stt_training.base import machine
 from coqui_stt_training.base.errors import SttError
-from coqui_stt_training.training import memory_gauge, probe
+from coqui_stt_training.training import probe
 from coqui_stt_training.training.step import TrainingStep
 from tests.runs import train
 
 
 def test_trials_never_take_more_than_there_is(monkeypatch):
-    monkeypatch.setattr(memory_gauge, "free_memory", lambda: 300 * 10**6)
+    monkeypatch.setattr(probe, "free_memory", lambda: 300 * 10**6)
     held, sizes = [], []
 
     def run(clips):
@@ -21,7 +21,7 @@ def test_trials_never_take_more_than_there_is(monkeypatch):
         held[:] = []
         held.append(np.ones(clips * 40 * 10**6, np.uint8))
 
-    assert memory_gauge.MemoryGauge().most_that_fit(64, 15 * 10**6, run) in (5, 6)
+    assert probe.MemoryGauge().most_that_fit(64, 15 * 10**6, run) in (5, 6)
     assert max(sizes) * 40 < 300
 
 

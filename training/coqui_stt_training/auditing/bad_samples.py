@@ -1,6 +1,7 @@
 """--on_bad_samples, and the two files that tell a scheduler or a person what it did to a run."""
 
 import json
+import os
 import secrets
 import tempfile
 import threading
@@ -35,11 +36,6 @@ class BadSamples:
         self._list = _place_for_skipped_list(list(audit.sources), save_folder, outputs)
         self._seen: set[tuple[str, int]] = set()
         self._lock = threading.Lock()
-
-    @property
-    def count(self) -> int:
-        """How many rows have been skipped since the run began."""
-        return len(self._seen)
 
     def start(self, audit: Audit) -> None:
         """Replace the list of an earlier run, and remove its pause flag."""
@@ -99,7 +95,7 @@ class BadSamples:
                 listed = f"listed in {self._list}"
             except OSError as failure:
                 listed = f"{self._list} cannot be written: {failure.strerror}"
-            log.warn(f"Skipping {message} ({self.count:,} since the run began; {listed})")
+            log.warn(f"Skipping {message} ({len(self._seen):,} since the run began; {listed})")
 
 
 def _entry(kind: Kind, finding: Finding) -> bytes:
@@ -110,7 +106,7 @@ def _place_for_skipped_list(manifests: list[str], save_folder: str, outputs: Seq
     """In the save folder, or beside the command's other output, or else out of the way."""
     places = [Path(save_folder, SKIPPED_LIST)] if save_folder else []
     for output in map(Path, filter(None, outputs)):
-        if not obstacle_to_file(output) and (output.is_file() or not output.exists()):
+        if os.path.isfile(output) or not os.path.exists(output):  # noqa: PTH110, PTH113 - no error
             places.append(output.with_name(f"{output.stem}.{SKIPPED_LIST}"))
     key = short_hash("\0".join(str(Path(name).absolute()) for name in manifests)).hex()
     for place in [*places, cache_folder() / f"{key}.{SKIPPED_LIST}"]:

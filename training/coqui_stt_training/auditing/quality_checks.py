@@ -185,16 +185,14 @@ def _overlaps(train: list[Sample], held_out: list[Sample]) -> Iterator[tuple[int
 
 def _check_shared_speakers(train: list[Source], held_out: list[Source], findings: Findings) -> None:
     in_train = {s.speaker: s for source in reversed(train) for s in reversed(source.samples)}
-    in_train.pop(None, None)
     for source in held_out:
         shared = defaultdict(list)
         for sample in source.samples:
-            if sample.speaker in in_train:
+            if sample.speaker is not None and sample.speaker in in_train:
                 shared[sample.speaker].append(sample)
         for speaker, samples in shared.items():
-            name = speaker or ""
-            if len(name) > _SPEAKER_CHARACTERS_SHOWN:
-                name = f"{name[:_SPEAKER_CHARACTERS_SHOWN]}..."
+            name = speaker[:_SPEAKER_CHARACTERS_SHOWN]
+            name += "..." if name != speaker else ""
             detail = (
                 f"speaker {name!r} has {counted(len(samples), 'row')} here, and is in train "
                 f"at {in_train[speaker].where}"
@@ -203,9 +201,7 @@ def _check_shared_speakers(train: list[Source], held_out: list[Source], findings
 
 
 def _check_sample_rates(sources: Sequence[Source], findings: Findings) -> None:
-    totals: Counter[int] = Counter()
-    for source in sources:
-        totals.update(source.measurements["rate"][source.was_decoded].tolist())
+    totals = Counter(r for s in sources for r in s.measurements["rate"][s.was_decoded].tolist())
     if len(totals) < 2:
         return
     usual = totals.most_common(1)[0][0]

@@ -5,10 +5,7 @@ from pathlib import Path
 
 from coqui_stt_training.auditing.audit import Audit, run_audit
 from coqui_stt_training.auditing.bad_samples import BadSamples
-from coqui_stt_training.auditing.output_checks import (
-    obstacle_to_file,
-    refuse_bad_output_names,
-)
+from coqui_stt_training.auditing.output_checks import obstacle_to_file, refuse_bad_output_names
 from coqui_stt_training.auditing.report import write_report
 from coqui_stt_training.auditing.summary import describe_totals, log_audit
 from coqui_stt_training.base import log

@@ -5,6 +5,7 @@ Without pandas: importing it makes a repeated audit of a small set over 50% slow
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, compress
 
@@ -68,17 +69,13 @@ def count_characters(audit: Audit) -> list[CharacterCount]:
     ]
 
 
-def summarise_sets(audit: Audit) -> list[SetSummary]:
-    summaries = []
+def summarise_sets(audit: Audit) -> Iterator[SetSummary]:
     for role, names in audit.sets.items():
         for source in map(audit.sources.__getitem__, names):
             usable = list(compress(source.samples, source.usable))
             speakers = len({sample.speaker for sample in usable} - {None}) or None
             hours = float(source.seconds[source.usable].sum()) / 3600
-            summaries.append(
-                SetSummary(role, source.name, source.row_count, len(usable), hours, speakers)
-            )
-    return summaries
+            yield SetSummary(role, source.name, source.row_count, len(usable), hours, speakers)
 
 
 def describe_totals(audit: Audit) -> str:

@@ -64,7 +64,11 @@ def run_training(config: SttConfig, prepared: Prepared, cluster: Cluster) -> Tra
         if prepared.dev:
             loop.saver.adopt_best()
         if cluster.is_chief:
-            _start_records(loop, stack)
+            dev_data = loop.selection.validator.fingerprint
+            record_start(loop.training_set, dev_data, loop.state, replicas)
+            if replicas.count > 1:
+                log.info(f"Training on {replicas.count} devices, in {cluster.size} process(es).")
+            loop.trackers.open(loop.training_set.config, loop.state, stack)
         stack.enter_context(handling_signals(loop.stop.handle))
         log.info("STARTING Optimization")
         began = time.monotonic()
@@ -139,14 +143,6 @@ def _load_optimizers(
     return optimizers
 
 
-def _start_records(loop: Loop, stack: ExitStack) -> None:
-    config, replicas = loop.training_set.config, loop.replicas
-    record_start(loop.training_set, loop.selection.validator.fingerprint, loop.state, replicas)
-    if replicas.count > 1:
-        log.info(f"Training on {replicas.count} devices, in {replicas.cluster.size} process(es).")
-    loop.trackers.open(config, loop.state, stack)
-
-
 def _probe(loop: Loop, config: SttConfig, prepared: Prepared) -> None:
     training_set, state, validator = loop.training_set, loop.state, loop.selection.validator
     probe = Probe(prepared.choice.spec, prepared.choice.spec.trainable(config.freeze_layers))
@@ -165,9 +161,7 @@ def _probe(loop: Loop, config: SttConfig, prepared: Prepared) -> None:
         log.info(f"Using --{training.flag} {getattr(training_set.config, training.flag)}.")
     else:
         probe.check(training)
-    tests = [
-        in_coqui_order([data], config.reverse_test, config.limit_test) for data in prepared.test
-    ]
+    tests = [in_coqui_order([one], config.reverse_test, config.limit_test) for one in prepared.test]
     held_out = {"dev_batch_size": validator.dev + validator.metrics, "test_batch_size": tests}
     for flag, datasets in held_out.items():
         for dataset in datasets:

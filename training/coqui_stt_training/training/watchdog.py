@@ -14,31 +14,25 @@ from coqui_stt_training.base import log
 _STANDARD_ERROR = 2
 
 
-class Watchdog:
+class Watchdog(ExitStack):
     def __init__(self, patience_seconds: float, reading: Callable[[], list[str]]) -> None:
-        """`reading` lists the clips that the loader has open."""
+        """`reading` lists the clips that the loader has open. It watches until it is closed."""
+        super().__init__()
         self._patience = patience_seconds
         self._reading = reading
         self._activity = ("the start", time.monotonic())
         self._closing = threading.Event()
-        self._cleanup = ExitStack()
-
-    def __enter__(self) -> "Watchdog":
         if hasattr(signal, "SIGUSR1") and threading.current_thread() is threading.main_thread():
-            previous = signal.signal(signal.SIGUSR1, lambda *_: self._say(self._describe()))
-            self._cleanup.callback(signal.signal, signal.SIGUSR1, previous)
+            previous = signal.signal(signal.SIGUSR1, lambda *_: self._say())
+            self.callback(signal.signal, signal.SIGUSR1, previous)
             # Python's handler waits for a step to return. This one prints the stacks at once.
             faulthandler.register(signal.SIGUSR1, _STANDARD_ERROR, chain=True)
-            self._cleanup.callback(faulthandler.unregister, signal.SIGUSR1)
+            self.callback(faulthandler.unregister, signal.SIGUSR1)
         if self._patience:
             thread = threading.Thread(target=self._watch, name="watchdog")
             thread.start()
-            self._cleanup.callback(thread.join)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._closing.set()
-        self._cleanup.close()
+            self.callback(thread.join)
+            self.callback(self._closing.set)
 
     def waiting_for(self, what: str) -> None:
         self._activity = (what, time.monotonic())
@@ -49,14 +43,12 @@ class Watchdog:
             activity = self._activity
             if activity is not reported and time.monotonic() - activity[1] > self._patience:
                 reported = activity
-                self._say(f"{self._describe()}\n{_stacks()}")
+                self._say(f"\n{_stacks()}")
 
-    def _describe(self) -> str:
+    def _say(self, stacks: str = "") -> None:
         what, since = self._activity
         clips = "".join(f" The loader is reading {clip}." for clip in self._reading())
-        return f"W Waiting for {what} for {time.monotonic() - since:.0f} s.{clips}"
-
-    def _say(self, text: str) -> None:
+        text = f"W Waiting for {what} for {time.monotonic() - since:.0f} s.{clips}{stacks}"
         # Standard output may be the very thing that is stuck.
         log.plain(text, sys.stderr)
 
