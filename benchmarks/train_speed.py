@@ -5,6 +5,8 @@ The clips are converted to WAV first, since that is what Coqui STT reads fastest
 
 import argparse
 import csv
+import json
+import math
 import os
 import statistics
 import subprocess
@@ -28,6 +30,7 @@ BATCH = 16
 @dataclass
 class Measurement:
     epoch_seconds: float
+    slowest_step_seconds: float
     peak_resident_mb: float
     peak_private_mb: float
 
@@ -57,7 +60,8 @@ def train(python: str, folder: Path, width: int, epochs: int) -> Measurement:
     command += ["--alphabet_config_path", "alphabet.txt", "--n_hidden", str(width)]
     command += ["--train_batch_size", str(BATCH), "--epochs", str(epochs), "--max_to_keep", "1"]
     command += ["--skip_batch_test", "true", "--show_progressbar", "false"]
-    command += ["--checkpoint_dir", tempfile.mkdtemp(dir=folder)]
+    model = Path(tempfile.mkdtemp(dir=folder))
+    command += ["--checkpoint_dir", model]
     process = subprocess.Popen(
         command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     )
@@ -80,7 +84,16 @@ def train(python: str, folder: Path, width: int, epochs: int) -> Measurement:
     starts = [at for at, line in lines if line.startswith("I Training epoch")]
     ends = [at for at, line in lines if line.startswith("I Finished training epoch")]
     seconds = [end - start for start, end in zip(starts, ends, strict=True)]
-    return Measurement(statistics.median(seconds[1:]), usage.ru_maxrss / 1024, private[0] / 2**20)
+    memory = usage.ru_maxrss / 1024, private[0] / 2**20
+    return Measurement(statistics.median(seconds[1:]), slowest_step(model), *memory)
+
+
+def slowest_step(model: Path) -> float:
+    """After the first, which traces the model. Coqui STT keeps no times of steps."""
+    if not (path := model / "metrics.jsonl").exists():
+        return math.nan
+    rows = map(json.loads, path.read_text().splitlines())
+    return max(np.diff([row["time"] for row in rows if row["role"] == "train"]))
 
 
 def matrix_product_peak() -> float:
@@ -117,7 +130,7 @@ def main() -> None:
     args = parser.parse_args()
     peak = matrix_product_peak()
     print(f"Matrix-product peak: {peak / 1e9:.0f} GFLOP/s. --help: {help_seconds():.2f} s")
-    print("| n_hidden | Clips | Trainer | Epoch | Share of peak | Peak resident | Peak private |")
+    print("| n_hidden | Clips | Trainer | Epoch | Slowest step | Of peak | Resident | Private |")
     pythons = {"ours": sys.executable}
     if args.peer:
         pythons["Coqui STT 1.4"] = str(Path(args.peer, "bin", "python").absolute())
@@ -129,7 +142,8 @@ def main() -> None:
                 result = train(python, Path(scratch), width, args.epochs)
                 share = operations(frames, width, classes) / result.epoch_seconds / peak
                 print(
-                    f"| {width} | {clips} | {name} | {result.epoch_seconds:.1f} s | {share:.0%} | "
+                    f"| {width} | {clips} | {name} | {result.epoch_seconds:.2f} s | "
+                    f"{result.slowest_step_seconds:.2f} s | {share:.0%} | "
                     f"{result.peak_resident_mb:,.0f} MiB | {result.peak_private_mb:,.0f} MiB |",
                     flush=True,
                 )

@@ -14,7 +14,7 @@ from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.text.alphabet import Alphabet
 
 
-def write_companions(folder: Path, spec: ModelSpec, config: SttConfig) -> None:
+def write_sidecars(folder: Path, spec: ModelSpec, config: SttConfig) -> None:
     model = vars(spec) | {
         "model_type": spec.model_type,
         "bytes_output_mode": spec.alphabet.bytes_mode,

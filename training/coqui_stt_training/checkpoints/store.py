@@ -13,7 +13,7 @@ from coqui_stt_training.base.errors import CheckpointError
 from coqui_stt_training.base.files import sync
 from coqui_stt_training.checkpoints.pointers import BEST, LAST, Series
 from coqui_stt_training.checkpoints.record import RECORD_TENSOR, encode_record
-from coqui_stt_training.checkpoints.sidecars import write_companions
+from coqui_stt_training.checkpoints.sidecars import write_sidecars
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.models.spec import ModelSpec
 
@@ -101,7 +101,7 @@ def save_model(
     """Make `folder` hold one model, without the state of its training."""
     name, tensors = f"{BEST.stem}-{step}", {**weights, "global_step": np.int64(step)}
     prefix = CheckpointStore(folder, spec).save(BEST, name, tensors, {}, [name], BEST.names(folder))
-    write_companions(folder, spec, config)
+    write_sidecars(folder, spec, config)
     return prefix
 
 

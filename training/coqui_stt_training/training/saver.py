@@ -13,7 +13,7 @@ from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import CheckpointError
 from coqui_stt_training.checkpoints.folder import Checkpoint, open_checkpoint
 from coqui_stt_training.checkpoints.pointers import BEST, LAST
-from coqui_stt_training.checkpoints.sidecars import write_companions
+from coqui_stt_training.checkpoints.sidecars import write_sidecars
 from coqui_stt_training.checkpoints.store import CheckpointStore, save_model
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.training.optimizer import Optimizer
@@ -146,7 +146,7 @@ class Saver:
     def _describe(self) -> None:
         # Only once there are weights: until then these files describe the folder's old ones.
         if not self._has_described:
-            write_companions(self._store.folder, self._spec, self._config)
+            write_sidecars(self._store.folder, self._spec, self._config)
             self._has_described = True
 
     def _rank(self, score: DevScore) -> tuple[float, float]:
