@@ -10,7 +10,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from coqui_stt_training.training.trackers import relay
-from coqui_stt_training.training.trackers.history import History
+from coqui_stt_training.training.trackers.history import History, LearningCurves
 from tests.runs import train
 
 TRAIN_VALUES = {
@@ -97,6 +97,15 @@ def test_a_tracker_that_hangs_is_ended(tmp_path, monkeypatch):
     with pytest.raises(RuntimeError, match="did not finish"):
         tracker.close()
     assert not child.is_running()
+
+
+def test_a_long_curve_is_drawn_as_the_means_of_neighbouring_steps(tmp_path):
+    curves = LearningCurves(tmp_path, "run")
+    for step in range(800):
+        curves.scalars("train", step, {"step_loss": 1 + step % 2 * 8})
+    curves.close()
+    path = ElementTree.parse(tmp_path / "learning_curve.svg").find(".//*[@id='train']/{*}path")
+    assert len(set(re.findall(r"[ML] \S+ (\S+)", path.get("d")))) == 1
 
 
 def test_steps_lost_with_a_killed_run_leave_the_history(tmp_path):

@@ -9,6 +9,7 @@ from coqui_stt_training.checkpoints.alphabet_choice import Transcripts, asked_al
 from coqui_stt_training.checkpoints.folder import SEARCH_ORDER
 from coqui_stt_training.checkpoints.model_choice import ModelChoice, choose_model
 from coqui_stt_training.checkpoints.starting_point import Purpose
+from coqui_stt_training.config.decoding_flags import DecoderFlags
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.config.training_flags import CheckpointFlags
 from coqui_stt_training.models.registry import family
@@ -55,7 +56,7 @@ def check_model(
     return CheckedModel(None, replace(spec, alphabet=alphabet or spec.alphabet), alphabet)
 
 
-def check_scorer(config: SttConfig, alphabet: Alphabet | None, findings: Findings) -> None:
+def check_scorer(config: DecoderFlags, alphabet: Alphabet | None, findings: Findings) -> None:
     if not config.scorer_path:
         return
     if alphabet is None or not alphabet.size:
