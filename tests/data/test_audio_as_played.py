@@ -1,4 +1,4 @@
-"""We hear what a player plays, at the times that it shows, whichever way a file is read."""
+"""We decode what a player plays, at the times that it shows, whichever way a file is read."""
 
 import io
 from contextlib import ExitStack
@@ -40,7 +40,7 @@ def encoded(codec, samples, rate=RATE):
     return content.getvalue()
 
 
-def assert_heard(path, expected, *, track=None, tolerance=0.1, padding=0):
+def assert_decodes_to(path, expected, *, track=None, tolerance=0.1, padding=0):
     """Whole, by its header, streamed, and at every offset."""
     whole = read_audio_file(path, RATE, audio_track=track)
     streamed = np.concatenate(list(AudioStream(path, RATE, track)))
@@ -62,15 +62,15 @@ def assert_imported(path, expected):
     assert distance(clip, expected) < 0.1
 
 
-def assert_client_hears(path, expected):
-    heard = client._read_audio(str(path), RATE) / 32768
-    assert len(heard) == pytest.approx(len(expected), abs=1)
-    assert distance(heard, expected) < 0.1
+def assert_client_decodes(path, expected):
+    decoded = client._read_audio(str(path), RATE) / 32768
+    assert len(decoded) == pytest.approx(len(expected), abs=1)
+    assert distance(decoded, expected) < 0.1
 
 
 @pytest.mark.parametrize("rates", [(RATE, RATE, RATE), (RATE, 48_000, 8_000)])
 @pytest.mark.parametrize("codec", CODECS)
-def test_joined_files_are_heard_in_turn(tmp_path, codec, rates, capfd):
+def test_joined_files_are_read_in_turn(tmp_path, codec, rates, capfd):
     before, after = (ID3, ID3_V1) if codec == "mp3" else (b"", b"")
     parts = [chirp(rate, seconds) for rate, seconds in zip(rates, SECONDS, strict=True)]
     parts[1] = np.stack([parts[1], parts[1]], axis=1)
@@ -78,10 +78,10 @@ def test_joined_files_are_heard_in_turn(tmp_path, codec, rates, capfd):
     files = [encoded(codec, part, rate) for part, rate in zip(parts, rates, strict=True)]
     path.write_bytes(b"".join(before + file + after for file in files))
     expected = np.concatenate([chirp(RATE, seconds) for seconds in SECONDS])
-    assert_heard(path, expected)
+    assert_decodes_to(path, expected)
     assert_imported(path, expected)
     assert capfd.readouterr() == ("", "")
-    assert_client_hears(path, expected)
+    assert_client_decodes(path, expected)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_one_file_joined_to_itself(tmp_path, codec, between):
     """Both Ogg links then have one serial number."""
     path = tmp_path / "twice.mp3"
     path.write_bytes(2 * (encoded(codec, chirp(RATE, 2)) + between))
-    assert_heard(path, np.tile(chirp(RATE, 2), 2))
+    assert_decodes_to(path, np.tile(chirp(RATE, 2), 2))
     assert_imported(path, np.tile(chirp(RATE, 2), 2))
 
 
@@ -128,7 +128,7 @@ def test_segments_of_a_long_chain_share_one_search(tmp_path, monkeypatch):
     (tmp_path / "a").write_bytes(2 * encoded("vorbis", chirp(RATE, 2)))
     read_length(Sample(str(tmp_path / "a"), ""))
     monkeypatch.setattr("coqui_stt_training.data.formats.ogg.find_links", None)
-    assert_heard(tmp_path / "a", np.tile(chirp(RATE, 2), 2))
+    assert_decodes_to(tmp_path / "a", np.tile(chirp(RATE, 2), 2))
 
 
 def test_vorbis_segment_in_the_last_page(tmp_path):
@@ -167,25 +167,25 @@ def write_video(path, tracks, *, default=0, codec="alac", begins=0):
 def test_sound_that_starts_late_follows_silence(tmp_path, suffix, codec, begins):
     path = write_video(tmp_path / f"a.{suffix}", [[(4, chirp(RATE))]], codec=codec, begins=begins)
     expected = np.concatenate([np.zeros(4 * RATE), chirp(RATE)])
-    assert_heard(path, expected, padding=1024 * (codec == "aac"))
+    assert_decodes_to(path, expected, padding=1024 * (codec == "aac"))
 
 
 def test_a_gap_in_the_sound_is_silence(tmp_path):
     piece = chirp(RATE, 2)
     path = write_video(tmp_path / "a.mkv", [[(0, piece), (5, piece)]], codec="pcm_s16le")
-    assert_heard(path, np.concatenate([piece, np.zeros(3 * RATE), piece]))
+    assert_decodes_to(path, np.concatenate([piece, np.zeros(3 * RATE), piece]))
     write_video(path, [[(0, piece), (10**5, piece)]], codec="pcm_s16le")
     with pytest.raises(DataError, match="gap of over the limit of 3,600 s"):
         list(AudioStream(path, RATE))
 
 
 @pytest.mark.parametrize("suffix", ["mkv", "mp4"])
-def test_the_default_track_is_heard_unless_another_is_chosen(tmp_path, suffix, capsys):
+def test_the_default_track_is_read_unless_another_is_chosen(tmp_path, suffix, capsys):
     first, second = chirp(RATE, 1), -chirp(RATE, 2)
     path = write_video(tmp_path / f"a.{suffix}", [[(0, first)], [(0, second)]], default=1)
-    assert_heard(path, first, track=1)
+    assert_decodes_to(path, first, track=1)
     assert capsys.readouterr() == ("", "")
-    assert_heard(path, second)
+    assert_decodes_to(path, second)
     # Once for all the clips, and once for the stream.
     assert capsys.readouterr().err.count("has 2 audio tracks. Using track 2") == 2
     with pytest.raises(DataError, match="has 2 audio tracks, and --audio_track is 3"):
@@ -198,16 +198,16 @@ def test_channels_in_opposite_phase_do_not_cancel(tmp_path, name, gains, capsys)
     soundfile.write(tmp_path / name, np.outer(chirp(RATE), gains), RATE)
     assert_imported(tmp_path / name, chirp(RATE))
     assert f"{name} has channels in opposite phase" in capsys.readouterr().err
-    assert_heard(tmp_path / name, chirp(RATE))
+    assert_decodes_to(tmp_path / name, chirp(RATE))
     with pytest.warns(UserWarning, match="opposite phase"):
-        assert_client_hears(tmp_path / name, chirp(RATE))
+        assert_client_decodes(tmp_path / name, chirp(RATE))
 
 
 def test_phase_may_change_within_a_recording(tmp_path):
     left = chirp(RATE, 4.01)
     right = np.where(np.arange(len(left)) < 2 * RATE, left, -left)
     soundfile.write(tmp_path / "a.wav", np.stack([left, right], axis=1), RATE)
-    assert_heard(tmp_path / "a.wav", left, tolerance=0.001)
+    assert_decodes_to(tmp_path / "a.wav", left, tolerance=0.001)
 
 
 @pytest.mark.parametrize("gains", [(1, 0), (1, -0.3), (0, 0), (1, *[0] * 15)])

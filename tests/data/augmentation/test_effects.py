@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from coqui_stt_training.data.augmentation import recordings
-from coqui_stt_training.data.augmentation.kinds import KINDS
+from coqui_stt_training.data.augmentation import draw
 from coqui_stt_training.data.augmentation.pipeline import Augmenter
-from coqui_stt_training.data.augmentation.spec import parse_augmentations
+from coqui_stt_training.data.augmentation.spec import KINDS, parse_augmentations
 from coqui_stt_training.data.features import LogMel, Mfcc
 from tests.data.packing import tone
 from tests.support import write_wav
@@ -21,7 +20,7 @@ def treat(*specs, seed=0, index=0, clock=0.0):
     return Augmenter(parse_augmentations(specs), seed).treatment(0, index, clock)
 
 
-def heard(spec, audio, fewest=0, rate=RATE, **draw):
+def augmented(spec, audio, fewest=0, rate=RATE, **draw):
     return treat(spec, **draw).on_waveform(audio, rate, fewest)
 
 
@@ -49,21 +48,21 @@ def test_overlay_resamples_loops_and_scales_its_noise(tmp_path):
     write_wav(tmp_path / "hum.wav", tone(3000, 0.1, rate=8000), 8000)
     (tmp_path / "noise.csv").write_text("wav_filename\nhum.wav\n")
     for source in (tmp_path / "noise.csv", tmp_path / "hum.wav", tmp_path):
-        mixed = heard(f"overlay[source={source},snr=20:0]", tone(500, 1), clock=0.5)
+        mixed = augmented(f"overlay[source={source},snr=20:0]", tone(500, 1), clock=0.5)
         assert decibels(spectrum(mixed)[500] / spectrum(mixed)[3000]) == pytest.approx(10, abs=1)
         assert np.abs(mixed).max() == pytest.approx(0.25)
 
 
 def test_overlay_layers_are_separate_strips(tmp_path):
     click = write_wav(tmp_path / "click.wav", np.eye(1, 4000)[0] / 2)
-    mixed = heard(f"overlay[source={click},layers=3]", np.full(4000, 0.1, "f"))
+    mixed = augmented(f"overlay[source={click},layers=3]", np.full(4000, 0.1, "f"))
     assert np.count_nonzero(mixed > mixed.min()) == 3
 
 
 def test_overlay_reads_only_a_part_of_long_noise(tmp_path, monkeypatch):
-    monkeypatch.setattr(recordings, "_LONGEST_READ_WHOLE_SECONDS", 0.9)
+    monkeypatch.setattr(draw, "_LONGEST_READ_WHOLE_SECONDS", 0.9)
     spec = f"overlay[source={write_wav(tmp_path / 'long.wav', tone(3000, 2))},snr=0]"
-    mixes = [spectrum(heard(spec, tone(500, 0.1), index=n)) for n in range(4)]
+    mixes = [spectrum(augmented(spec, tone(500, 0.1), index=n)) for n in range(4)]
     assert np.median([mix[3000] / mix[500] for mix in mixes]) == pytest.approx(1, abs=0.05)
 
 
@@ -73,7 +72,7 @@ def test_rir_convolves_and_keeps_the_direct_sound_in_place(tmp_path):
     soundfile.write(tmp_path / "room.wav", response, RATE, "FLOAT")
     wet = np.convolve(NOISE, response)[100 : 100 + RATE]
     wanted = wet * np.abs(NOISE).max() / np.abs(wet).max()
-    np.testing.assert_allclose(heard(f"rir[source={tmp_path}]", NOISE), wanted, atol=1e-5)
+    np.testing.assert_allclose(augmented(f"rir[source={tmp_path}]", NOISE), wanted, atol=1e-5)
 
 
 @pytest.mark.parametrize(("delay", "decay"), [(20, 10), (0.1, 0.5)])
@@ -87,12 +86,12 @@ def test_reverb_equals_the_recursion(delay, decay):
         total += comb
     wanted = total * np.abs(dry).max() / np.abs(total).max()
     np.testing.assert_allclose(
-        heard(f"reverb[delay={delay},decay={decay}]", dry), wanted, atol=1e-5
+        augmented(f"reverb[delay={delay},decay={decay}]", dry), wanted, atol=1e-5
     )
 
 
 def test_resample_removes_only_the_high_band():
-    result = heard("resample", tone(1000, 1) + tone(5000, 1))
+    result = augmented("resample", tone(1000, 1) + tone(5000, 1))
     assert len(result) == RATE
     assert spectrum(result)[1000] == pytest.approx(2000, rel=0.01)
     assert decibels(spectrum(result)[5000] / 2000) < -60
@@ -103,7 +102,7 @@ def test_codec_distorts_more_at_a_lower_bitrate(rate):
     voice = sum(tone(hz, 0.5, rate, 0.1) for hz in (310, 930, 2170, 5010))
 
     def error(bitrate):
-        coded = heard(f"codec[bitrate={bitrate}]", voice, rate=rate)
+        coded = augmented(f"codec[bitrate={bitrate}]", voice, rate=rate)
         assert len(coded) == len(voice)
         return np.linalg.norm(spectrum(coded) - spectrum(voice)) / np.linalg.norm(spectrum(voice))
 
@@ -111,15 +110,17 @@ def test_codec_distorts_more_at_a_lower_bitrate(rate):
 
 
 def test_volume_sets_the_peak_and_clips():
-    assert np.abs(heard("volume", NOISE)).max() == pytest.approx(1)
-    assert decibels(np.abs(heard("volume[dbfs=-20]", NOISE)).max()) == pytest.approx(-23.0103)
-    assert np.mean(np.abs(heard("volume[dbfs=9.03]", NOISE)) == 1) == pytest.approx(0.5, abs=0.02)
+    assert np.abs(augmented("volume", NOISE)).max() == pytest.approx(1)
+    assert decibels(np.abs(augmented("volume[dbfs=-20]", NOISE)).max()) == pytest.approx(-23.0103)
+    assert np.mean(np.abs(augmented("volume[dbfs=9.03]", NOISE)) == 1) == pytest.approx(
+        0.5, abs=0.02
+    )
 
 
 def test_speed_changes_length_and_pitch_but_leaves_room_for_the_text():
-    fast = heard("speed[factor=1.25]", tone(400, 1))
+    fast = augmented("speed[factor=1.25]", tone(400, 1))
     assert (len(fast), spectrum(fast).argmax()) == (12800, 500)
-    assert len(heard("speed[factor=4]", tone(400, 1), fewest=9000)) == 9000
+    assert len(augmented("speed[factor=4]", tone(400, 1), fewest=9000)) == 9000
 
 
 @pytest.mark.parametrize("factor", [0.5, 1.25])
@@ -211,5 +212,5 @@ def test_draws_are_seeded_and_independent():
     assert [*fired.mean(0), fired.all(1).mean()] == pytest.approx([0.3, 0.5, 0.15], abs=0.03)
     peaks = [t.on_waveform(np.ones(1, "f"), RATE)[0] for t in treatments if t.touches("sample")]
     assert np.mean(decibels(peaks)) == pytest.approx(-23, abs=1)
-    first, again, other = (heard("add[domain=signal]", NOISE, seed=seed) for seed in (1, 1, 2))
+    first, again, other = (augmented("add[domain=signal]", NOISE, seed=seed) for seed in (1, 1, 2))
     assert (first == again).all() and (first != other).any()

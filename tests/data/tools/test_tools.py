@@ -8,6 +8,7 @@ import tarfile
 import numpy as np
 import pytest
 import soundfile
+from matplotlib import image
 
 from coqui_stt_training.data.audio import load_audio, read_clip
 from coqui_stt_training.data.manifest import read_manifest
@@ -156,6 +157,7 @@ def test_play_pipes_a_wav_and_compare_samples_tells_it_apart(tmp_path):
         ("--source in.csv --random false --random_seed 3 --quiet true --pipe true", False),
         ("--quiet --pipe 0.flac", False),
         ("--quiet --pipe --augment volume 0.flac", True),
+        ("--augment volume[p=0] 0.flac --augment reverb --qui --pipe", True),
     ],
 )
 def test_play_takes_coquis_spelling_beside_ours(tmp_path, capsysbinary, words, differs):
@@ -164,6 +166,22 @@ def test_play_takes_coquis_spelling_beside_ours(tmp_path, capsysbinary, words, d
     (tmp_path / "out.wav").write_bytes(capsysbinary.readouterr().out)
     compare_samples.main(["--no-success-output", *["--if-differ"] * differs, "0.flac", "out.wav"])
     assert capsysbinary.readouterr() == (b"", b"")
+
+
+@pytest.mark.parametrize("words", ["--clock 2", "--number 2", "--start 5", "--augment echo"])
+def test_play_keeps_errors_out_of_the_pipe(capsys, words):
+    assert exit_code(play.main, ["in.csv", "--pipe", *words.split()]) == 2
+    out, err = capsys.readouterr()
+    assert not out and words.split()[0] in err
+
+
+def test_play_runs_a_pipe_only_from_its_command_line(tmp_path, capsys):
+    convert("a.tar")
+    (tmp_path / "flags").write_text("--source=pipe:cat  a.tar")
+    assert exit_code(play.main, ["--flagfile", "flags", "--output", "out"]) == 2
+    assert "would run a command" in capsys.readouterr().out
+    play.main(["--source=pipe:cat  a.tar", "--output", "out"])
+    assert len(list((tmp_path / "out").iterdir())) == len(TEXTS)
 
 
 def test_play_hands_each_sample_to_a_player(tmp_path, monkeypatch):
@@ -175,7 +193,6 @@ def test_play_hands_each_sample_to_a_player(tmp_path, monkeypatch):
 
 
 def test_play_draws_before_and_after(tmp_path):
-    image = pytest.importorskip("matplotlib.image")
     write_wav("$x^{.wav", np.random.default_rng(0).uniform(-0.5, 0.5, 16000))
     play.main(["$x^{.wav", "--spectrograms", ".", "--augment", "pitch[pitch=0.5]"])
     pixels = image.imread(tmp_path / "augmented00000000.png")[80:150, :, :3]

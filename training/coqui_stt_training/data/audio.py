@@ -1,6 +1,7 @@
 """Audio files as mono float32 waveforms. Every function here is safe to call from any thread."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,31 +66,20 @@ def read_audio_file(
 def read_clip(
     sample: Sample, max_seconds: float = MAX_CLIP_SECONDS, *, audio_track: int | None = None
 ) -> Clip:
-    try:
-        with ExitStack() as stack:
-            recording = open_clip(sample, stack)
-            choose_track(recording, sample.path, audio_track)
-            clip = _decode(recording, sample, max_seconds)
-    except (BadAudio, OSError) as error:
-        raise _named(sample.path, error) from None
+    with _opened(sample, audio_track) as recording:
+        clip = _decode(recording, sample, max_seconds)
     tell_choices(recording, sample.path, audio_track, _kinds_told)
     return clip
 
 
 def read_length(sample: Sample, *, audio_track: int | None = None) -> tuple[int, int]:
     """The clip's frame count and rate, from the header alone if that tells them."""
-    try:
-        with ExitStack() as stack:
-            recording = open_clip(sample, stack)
-            choose_track(recording, sample.path, audio_track)
-            total = recording.claimed_frames
-            if total is None or recording.is_length_guessed:
-                return len(_decode(recording, sample, MAX_CLIP_SECONDS).waveform), recording.rate
-            start, _ = _span(sample, recording.rate, MAX_CLIP_SECONDS)
-            frames = _frames_kept(sample, recording.rate, total - start, MAX_CLIP_SECONDS)
-            return frames, recording.rate
-    except (BadAudio, OSError) as error:
-        raise _named(sample.path, error) from None
+    with _opened(sample, audio_track) as recording:
+        total, rate = recording.claimed_frames, recording.rate
+        if total is None or recording.is_length_guessed:
+            return len(_decode(recording, sample, MAX_CLIP_SECONDS).waveform), rate
+        start, _ = _span(sample, rate, MAX_CLIP_SECONDS)
+        return _frames_kept(sample, rate, total - start, MAX_CLIP_SECONDS), rate
 
 
 def choose_track(recording: Recording, name: str, audio_track: int | None) -> None:
@@ -133,15 +123,32 @@ def resampled_length(frames: ArrayLike, from_rate: ArrayLike, to_rate: int) -> N
     return np.asarray(np.maximum(1, rounded), np.int64)
 
 
+def fitted(audio: Waveform, length: int) -> Waveform:
+    return audio[:length] if len(audio) >= length else np.pad(audio, (0, length - len(audio)))
+
+
+@contextmanager
+def _opened(sample: Sample, audio_track: int | None) -> Iterator[Recording]:
+    try:
+        with ExitStack() as stack:
+            recording = open_clip(sample, stack)
+            choose_track(recording, sample.path, audio_track)
+            yield recording
+    except BadAudio as error:
+        raise AudioError(sample.path, error.fault, error.reason) from None
+    except FileNotFoundError:
+        raise AudioError(sample.path, "missing", "no such file") from None
+    except OSError as error:
+        reason = f"the file cannot be read ({error.strerror or error})"
+        raise AudioError(sample.path, "missing", reason) from None
+
+
 def _at_rate(clip: Clip, rate: int | None) -> Waveform:
     if rate is None or rate == clip.rate:
         return clip.waveform
-    resampled: Waveform = soxr.resample(clip.waveform, clip.rate, rate)
     # The audit counts frames without resampling, so the length must not hang on soxr's rounding.
     length = int(resampled_length(len(clip.waveform), clip.rate, rate))
-    if len(resampled) < length:
-        return np.pad(resampled, (0, length - len(resampled)))
-    return resampled[:length]
+    return fitted(soxr.resample(clip.waveform, clip.rate, rate), length)
 
 
 def _decode(recording: Recording, sample: Sample, max_seconds: float) -> Clip:
@@ -194,11 +201,3 @@ def _refuse_oversized(seconds: float, max_seconds: float) -> None:
         raise BadAudio(
             "oversized", f"{seconds:,.0f} s is over the limit of {max_seconds:,.0f} s for one clip"
         )
-
-
-def _named(path: str, error: BadAudio | OSError) -> AudioError:
-    if isinstance(error, BadAudio):
-        return AudioError(path, error.fault, error.reason)
-    if isinstance(error, FileNotFoundError):
-        return AudioError(path, "missing", "no such file")
-    return AudioError(path, "missing", f"the file cannot be read ({error.strerror or error})")

@@ -42,7 +42,9 @@ def apply_auto_split(config: SttConfig) -> SttConfig:
             "coqui_stt_training.audit with the same --auto_input_dataset."
         )
     else:
-        _split(_only_manifest(folder) if given.is_dir() else given, targets, config)
+        source = _only_manifest(folder) if given.is_dir() else given
+        has_alphabet = bool(config.alphabet_config_path or config.bytes_output_mode)
+        _split(source, targets, has_alphabet, config.random_seed)
     sets = {f"{role}_files": [str(path)] for role, path in zip(_ROLES, targets, strict=True)}
     return config.changed(auto_input_dataset="", **sets)
 
@@ -66,17 +68,17 @@ def _only_manifest(folder: Path) -> Path:
     return found[0]
 
 
-def _split(source: Path, targets: list[Path], config: SttConfig) -> None:
+def _split(source: Path, targets: list[Path], has_alphabet: bool, seed: int) -> None:
     table = read_table(source).to_dataframe()
     total = len(table)
     if total < len(targets):
         raise DataError(f"{source} has {total} rows. Three sets need at least 3; add more.")
     alphabet_path = source.parent / "alphabet.txt"
-    if not (config.alphabet_config_path or config.bytes_output_mode or alphabet_path.exists()):
+    if not (has_alphabet or alphabet_path.exists()):
         alphabet = Alphabet.from_texts(sample.transcript for sample in read_manifest(source))
         write_atomically(alphabet_path, alphabet.file_content())
     held_out = held_out_size(total)
-    order = np.random.default_rng(config.random_seed).permutation(total)
+    order = np.random.default_rng(seed).permutation(total)
     parts = np.split(order, [total - 2 * held_out, total - held_out])
     for target, part in zip(targets, parts, strict=True):
         write_atomically(target, table.iloc[part].to_csv(index=False, lineterminator="\n"))

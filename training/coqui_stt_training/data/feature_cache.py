@@ -1,7 +1,6 @@
 """--feature_cache: features on disk, each under a hash of its audio file and of the settings."""
 
 import hashlib
-import os
 import sqlite3
 import threading
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from coqui_stt_training.base import log
 from coqui_stt_training.data.features import Floats
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.data.sources.clips import version_of
+from coqui_stt_training.data.sources.stores import file_version
 from coqui_stt_training.text.lines import system_path
 
 FORMAT_VERSION = 1
@@ -31,8 +31,7 @@ class FeatureCache:
 
     def get(self, sample: Sample, speed: float, compute: Callable[[], Floats]) -> Floats:
         try:
-            status = os.stat(system_path(sample.path))  # noqa: PTH116 - the path may be bytes
-            version: str | None = f"{status.st_size} {status.st_mtime_ns}"
+            version: str | None = file_version(Path(system_path(sample.path)).stat())
         except OSError:
             version = version_of(sample)
         if version is None:

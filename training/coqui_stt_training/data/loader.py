@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import TypeVar
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import DataError, Stopped
@@ -18,8 +19,18 @@ from coqui_stt_training.data.sample import Dataset, Sample
 _MOST_THREADS = 8
 _SECONDS_TO_ABANDON_A_READ = 3
 
+T = TypeVar("T")
+_Results = list[Example | tuple[Sample, DataError]]
 MakeExample = Callable[[Sample, int], Example]
 """Takes a sample and its index in its set. Raises DataError."""
+
+
+def prefetched(submitted: Iterator[Future[T]], count: int) -> Iterator[Future[T]]:
+    """In order, with `count` more under way: all the results need not fit in memory."""
+    ahead = deque(itertools.islice(submitted, count))
+    while ahead:
+        ahead.extend(itertools.islice(submitted, 1))
+        yield ahead.popleft()
 
 
 class Loader:
@@ -59,24 +70,19 @@ class Loader:
     def load(self, dataset: Dataset, plan: Iterable[Indices], make: MakeExample) -> Iterator[Batch]:
         """One batch for each entry of the plan; an empty one if all its clips were skipped."""
         submitted = (self._pool.submit(self._read, dataset, indices, make) for indices in plan)
-        ahead: deque[Future[list[Example | tuple[Sample, DataError]]]]
-        ahead = deque(itertools.islice(submitted, self._threads + 1))
-        while ahead:
-            ahead.extend(itertools.islice(submitted, 1))
-            while not wait([ahead[0]], timeout=0.5).done:
+        for future in prefetched(submitted, self._threads + 1):
+            while not wait([future], timeout=0.5).done:
                 self._while_waiting()
             batch = []
-            for result in ahead.popleft().result():
+            for result in future.result():
                 if isinstance(result, Example):
                     batch.append(result)
                 else:
                     self._on_bad_sample(*result)
             yield batch
 
-    def _read(
-        self, dataset: Dataset, indices: Indices, make: MakeExample
-    ) -> list[Example | tuple[Sample, DataError]]:
-        results: list[Example | tuple[Sample, DataError]] = []
+    def _read(self, dataset: Dataset, indices: Indices, make: MakeExample) -> _Results:
+        results: _Results = []
         for index in indices.tolist():
             if self._closing.is_set():
                 break

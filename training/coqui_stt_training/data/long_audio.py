@@ -1,4 +1,4 @@
-"""Recordings of any length, a block at a time, and clips as WAV files."""
+"""Recordings of any length, a block at a time."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -27,9 +27,7 @@ class AudioStream:
     """
 
     def __init__(self, path: str | Path, rate: int, audio_track: int | None = None) -> None:
-        self.path = path
-        self.rate = rate
-        self.audio_track = audio_track
+        self.path, self.rate, self.audio_track = path, rate, audio_track
         self.seconds_read = 0.0
         self._told: set[str] = set()
         with self._open() as recording:

@@ -8,7 +8,7 @@ import re
 import sys
 import unicodedata
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -19,21 +19,15 @@ from urllib.parse import quote, urljoin
 from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.base.files import write_atomically
 from coqui_stt_training.config.source_names import PIPE, refuse_untyped_pipe
+from coqui_stt_training.data import table
 from coqui_stt_training.data.disk_cache import user_cache
+from coqui_stt_training.data.formats.suffixes import AUDIO_SUFFIXES
 from coqui_stt_training.data.sample import Sample
+from coqui_stt_training.data.sources import names
 from coqui_stt_training.data.sources.lines import source_lines
-from coqui_stt_training.data.sources.names import format_of, is_web, protocol_of, shards_of
 from coqui_stt_training.data.sources.packed import packed_samples
 from coqui_stt_training.data.sources.remote import RemoteFile, fault_of_url
-from coqui_stt_training.data.table import (
-    AUDIO_COLUMNS,
-    SPEAKER_COLUMNS,
-    TEXT_COLUMNS,
-    FaultHandler,
-    Layout,
-    read_rows,
-    standard_name,
-)
+from coqui_stt_training.data.table import FaultHandler, Layout, read_rows, standard_name
 from coqui_stt_training.text.lines import readable_path, system_path
 
 if TYPE_CHECKING:
@@ -69,6 +63,23 @@ def read_manifest(path: str | Path, *, labelled: bool = True) -> list[Sample]:
     return list(iter_samples(path, partial(_raise_fault, path), labelled=labelled))
 
 
+def read_recordings(source: str) -> list[Sample]:
+    """A source, a folder or one file, without need of text: at least one, in a fixed order."""
+    check_source(source)
+    name = readable_path(source)
+    if os.path.isdir(system_path(source)):  # noqa: PTH112 - Path.is_dir raises on a long name
+        found = (path for path in Path(system_path(source)).rglob("*") if path.name[0] != ".")
+        paths = sorted(p for p in map(readable_path, found) if names.has_suffix(p, AUDIO_SUFFIXES))
+        samples = [Sample(path, "", name, number) for number, path in enumerate(paths)]
+    elif names.has_suffix(source, AUDIO_SUFFIXES) and not source.startswith(PIPE):
+        samples = [Sample(name, "", name)]
+    else:
+        samples = read_manifest(source, labelled=False)
+    if not samples:
+        raise DataError(f"{name} holds no audio. Check the name.")
+    return samples
+
+
 def iter_samples(
     path: str | Path, on_fault: FaultHandler, *, labelled: bool = True
 ) -> Iterator[Sample]:
@@ -77,9 +88,9 @@ def iter_samples(
     Unless `labelled`, a source may lack transcripts, which are then empty.
     """
     check_source(str(path))
-    shards = shards_of(readable_path(path))
+    shards = names.shards_of(readable_path(path))
     readers = (
-        (_manifest_samples if format_of(shard) == "manifest" else packed_samples)(
+        (_manifest_samples if names.format_of(shard) == "manifest" else packed_samples)(
             shard, on_fault if len(shards) == 1 else partial(_name_shard, on_fault, shard), labelled
         )
         for shard in shards
@@ -90,7 +101,7 @@ def iter_samples(
 def read_table(path: str | Path) -> Table:
     """Known columns get their standard names (`wav_filename`); the others keep their own."""
     check_source(str(path))
-    if format_of(str(path)) != "manifest":
+    if names.format_of(str(path)) != "manifest":
         raise DataError(f"{path} is not a manifest. Make a CSV of it with bin/data_set_tool.py.")
     with closing(source_lines(readable_path(path))) as lines:
         rows = list(read_rows(readable_path(path), lines, partial(_raise_fault, path)))
@@ -106,7 +117,7 @@ def read_table(path: str | Path) -> Table:
 def read_dataframe(path: str | Path) -> "DataFrame":
     """Every cell as text, indexed by line. Audio paths lead from here, as `Sample.path` does."""
     frame = read_table(path).to_dataframe()
-    for column in [name for name in AUDIO_COLUMNS if name in frame][:1]:
+    for column in [name for name in table.AUDIO_COLUMNS if name in frame][:1]:
         frame[column] = [sample.path for sample in read_manifest(path)]
     return frame
 
@@ -118,8 +129,8 @@ def save_dataframe(frame: "DataFrame") -> str:
     """
     cells = frame.astype(object).where(frame.notna(), "").map(str)
     cells.columns = [standard_name(str(name)) for name in frame.columns]
-    audio = [name for name in AUDIO_COLUMNS if list(cells).count(name) == 1]
-    if not audio or not set(TEXT_COLUMNS) & set(cells):
+    audio = [name for name in table.AUDIO_COLUMNS if list(cells).count(name) == 1]
+    if not audio or not set(table.TEXT_COLUMNS) & set(cells):
         raise DataError(
             "A DataFrame needs one wav_filename column and one transcript column, and this one "
             f"has {list(frame.columns)}. Rename them."
@@ -137,24 +148,22 @@ def check_source(source: str) -> None:
     refuse_untyped_pipe(source)
     if source.startswith(PIPE):
         return
-    shards = shards_of(source)
+    shards = names.shards_of(source)
     for shard in shards:
         refuse_untyped_pipe(shard)  # Braces can spell one out.
-    if protocol_of(shards[0]):
+    if names.protocol_of(shards[0]):
         RemoteFile(shards[0])
 
 
 def _manifest_samples(name: str, on_fault: FaultHandler, labelled: bool) -> Iterator[Sample]:
     parser: _RowParser | None = None
-    kind = _RemoteRowParser if protocol_of(name) else _RowParser
+    kind = _RemoteRowParser if names.protocol_of(name) else _RowParser
     with closing(source_lines(name)) as lines:
         for line, layout, cells in read_rows(name, lines, on_fault, labelled=labelled):
             if parser is None or parser.layout is not layout:
-                parser = kind(name, layout)
-                if not labelled:
-                    parser.do_without_text()
+                parser = kind(name, layout, labelled)
             try:
-                yield parser.parse(line, cells if labelled else [*cells, ""])
+                yield parser.parse(line, cells)
             except _BadRow as fault:
                 on_fault(line, str(fault))
 
@@ -168,27 +177,23 @@ def _raise_fault(path: str | Path, line: int, description: str) -> NoReturn:
 
 
 class _RowParser:
-    def __init__(self, manifest: str, layout: Layout) -> None:
-        self.layout = layout
-        self._manifest = manifest
+    def __init__(self, manifest: str, layout: Layout, labelled: bool) -> None:
+        self._manifest, self.layout, self._labelled = manifest, layout, labelled
         folder = os.path.dirname(manifest)  # noqa: PTH120 - JSON rows can each need a parser
         self._folder = _tidy(f"{folder}/x")[:-1] if folder else ""
-        self._audio = layout.find(*AUDIO_COLUMNS)
-        self._text = layout.find(*TEXT_COLUMNS)
-        self._speaker = layout.find(*SPEAKER_COLUMNS)
+        self._audio = layout.find(*table.AUDIO_COLUMNS)
+        self._text = layout.find(*table.TEXT_COLUMNS)
+        self._speaker = layout.find(*table.SPEAKER_COLUMNS)
         self._size = layout.find("wav_filesize")
         self._offset = layout.find("offset")
         self._duration = layout.find("duration")
 
-    def do_without_text(self) -> None:
-        """The caller then adds an empty cell to each row."""
-        self._text = -1 if self._text is None else self._text
-
     def parse(self, line: int, cells: list[str]) -> Sample:
-        if self._audio is None or self._text is None:
+        if self._audio is None or (self._text is None and self._labelled):
             key = "audio_filepath" if self._audio is None else "text"
             raise _BadRow(f"the object has no {key!r} key. Add it, or delete the line.")
-        audio, transcript = cells[self._audio].strip(), cells[self._text].strip()
+        audio = cells[self._audio].strip()
+        transcript = "" if self._text is None else cells[self._text].strip()
         if not (audio.isprintable() and transcript.isprintable()):
             _refuse_unusable_characters(line, "audio path", audio)
             _refuse_unusable_characters(line, "transcript", transcript)
@@ -196,22 +201,17 @@ class _RowParser:
             raise _BadRow("the row names no audio file. Fill in the path, or delete the row.")
         if not transcript and audio.lower().rstrip(":") in ("total", "totals", "sum"):
             raise _BadRow("this is a row of totals, and not a clip. Delete it.")
-        offset = None if self._offset is None else self._seconds("offset", cells[self._offset])
-        duration = None
-        if self._duration is not None:
-            duration = self._seconds("duration", cells[self._duration])
-            if duration == 0:
-                raise _BadRow("the duration is 0. Correct it, or leave it empty for all the audio.")
-        speaker = None if self._speaker is None else sys.intern(cells[self._speaker].strip())
+        offset = self._seconds("offset", cells, self._offset)
+        if (duration := self._seconds("duration", cells, self._duration)) == 0:
+            raise _BadRow("the duration is 0. Correct it, or leave it empty for all the audio.")
+        speaker = "" if self._speaker is None else sys.intern(cells[self._speaker].strip())
         size = None if self._size is None else _parse_size(cells[self._size])
-        path = self._locate(audio)
-        return Sample(
-            path, transcript, self._manifest, line, offset, duration, speaker or None, size
-        )
+        path, manifest = self._locate(audio), self._manifest
+        return Sample(path, transcript, manifest, line, offset, duration, speaker or None, size)
 
     def _locate(self, written: str) -> str:
         """The path as written if that exists, or else as another system would have spelled it."""
-        if (written.isascii() and "\\" not in written) or protocol_of(written):
+        if (written.isascii() and "\\" not in written) or names.protocol_of(written):
             return self._join(written)
         slashed = written.replace("\\", "/")
         spellings = [written, slashed, *(unicodedata.normalize(f, slashed) for f in ("NFC", "NFD"))]
@@ -228,10 +228,10 @@ class _RowParser:
             return written
         return self._folder + _tidy(written)
 
-    def _seconds(self, column: str, cell: str) -> float | None:
-        number = cell.strip()
-        if not number:
+    def _seconds(self, column: str, cells: list[str], place: int | None) -> float | None:
+        if place is None or not (cell := cells[place].strip()):
             return None
+        number = cell
         if "," in number:
             # A file with semicolons comes from a locale that writes decimal commas.
             if self.layout.delimiter != ";" and _COULD_BE_THOUSANDS.fullmatch(number):
@@ -243,13 +243,11 @@ class _RowParser:
                 number = number.replace(",", "")
             else:
                 number = re.sub(r"[.\s]", "", number).replace(",", ".")
-        try:
+        with suppress(ValueError):
             if 0 <= (seconds := float(number)) <= MAX_TIME_SECONDS:
                 return seconds
-        except ValueError:
-            pass
         raise _BadRow(
-            f"the {column} {cell.strip()[:40]!r} is not a number of seconds from 0 to "
+            f"the {column} {cell[:40]!r} is not a number of seconds from 0 to "
             f"{MAX_TIME_SECONDS:,.0f}. Correct it, or rename the column if it means something else."
         )
 
@@ -260,7 +258,7 @@ class _RemoteRowParser(_RowParser):
         slashed = written.replace("\\", "/")
         if slashed[0] == "/" or slashed[1:3] == ":/" or "://" in written:
             return super()._locate(written)
-        if is_web(self._manifest):
+        if names.is_web(self._manifest):
             return urljoin(self._manifest, quote(slashed))
         protocol, _, path = self._manifest.partition("://")
         beside = posixpath.normpath(posixpath.join(posixpath.dirname(path), slashed))

@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from coqui_stt_training.base.errors import FlagError
 from coqui_stt_training.data.augmentation import frames, waveform
-from coqui_stt_training.data.augmentation.draw import Draw
-from coqui_stt_training.data.augmentation.kinds import KINDS, Domain
-from coqui_stt_training.data.augmentation.recordings import Recordings
-from coqui_stt_training.data.augmentation.spec import Augmentation
+from coqui_stt_training.data.augmentation.draw import Draw, Recordings
+from coqui_stt_training.data.augmentation.spec import KINDS, Augmentation, Domain
 from coqui_stt_training.data.features import Floats, FrontEnd, Spectral
 
 _EFFECTS: dict[str, Callable[[Floats, Draw], Floats]] = {
@@ -56,19 +54,18 @@ class Augmenter:
             generator = np.random.default_rng([self._seed, epoch, index, _STREAM, place])
             if generator.random() < augmentation.chance:
                 recordings = self.recordings.get(augmentation.source or "")
-                steps.append((augmentation, generator, recordings))
-        return Treatment(steps, clock)
+                steps.append(Draw(augmentation, generator, clock, recordings))
+        return Treatment(steps)
 
 
 @dataclass(frozen=True)
 class Treatment:
     """The augmentations that fell to one clip. Each method uses up its draws: call it once."""
 
-    steps: Sequence[tuple[Augmentation, np.random.Generator, Recordings | None]]
-    clock: float
+    steps: Sequence[Draw]
 
     def touches(self, *domains: Domain) -> bool:
-        return any(augmentation.domain in domains for augmentation, _, _ in self.steps)
+        return any(step.augmentation.domain in domains for step in self.steps)
 
     def on_waveform(self, audio: Floats, rate: int, fewest_samples: int = 0) -> Floats:
         audio = self._apply("sample", audio, rate, fewest_samples)
@@ -82,8 +79,8 @@ class Treatment:
         return self._apply("features", features, 1000 / hop_ms, 0)
 
     def _apply(self, domain: Domain, values: Floats, rows_a_second: float, fewest: int) -> Floats:
-        for augmentation, generator, recordings in self.steps:
-            if augmentation.domain == domain and len(values):
-                draw = Draw(augmentation, generator, self.clock, rows_a_second, fewest, recordings)
-                values = _EFFECTS[augmentation.name](values, draw)
+        for step in self.steps:
+            if step.augmentation.domain == domain and len(values):
+                draw = replace(step, rows_a_second=rows_a_second, fewest_rows=fewest)
+                values = _EFFECTS[step.augmentation.name](values, draw)
         return values

@@ -1,24 +1,97 @@
-"""Reading specs such as `reverb[p=0.1,delay=50~30,decay=10:2~1]`."""
+"""The kinds of augmentation, and specs such as `reverb[p=0.1,delay=50~30,decay=10:2~1]`."""
 
 import difflib
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal, cast
 
 from coqui_stt_training.base.errors import FlagError
-from coqui_stt_training.data.augmentation.kinds import (
-    CHANCE,
-    CHOOSABLE_DOMAINS,
-    KINDS,
-    OTHER_SPELLINGS,
-    Domain,
-    Kind,
-    Parameter,
-)
 
 _NUMBER = r"\s*([-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)\s*"
 _RANGE = re.compile(f"{_NUMBER}(?::{_NUMBER})?(?:~{_NUMBER})?")
 _SPEC = re.compile(r"\s*([^\s\[\],]+)(?:\s*\[([^\]]*)\])?(?:\s*,|\s+|$)\s*")
+
+
+Domain = Literal["sample", "signal", "spectrogram", "features"]
+"""In the order in which they apply. The first two are both the waveform."""
+CHOOSABLE_DOMAINS: tuple[Domain, ...] = ("signal", "spectrogram", "features")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """The centres of a range must lie within the limits. `beyond` says what of its radius.
+
+    Recipes in wide use have ranges such as `n=1~2` and `stddev=0~0.5`.
+    """
+
+    default: str
+    least: float
+    most: float
+    is_whole: bool = False
+    beyond: Literal["clamp", "mirror", "refuse"] = "clamp"
+    is_plain: bool = False
+    """Takes one number, and no range."""
+
+
+@dataclass(frozen=True)
+class Kind:
+    domain: Domain
+    parameters: dict[str, Parameter] = field(default_factory=dict)
+    has_domain: bool = False
+    has_source: bool = False
+
+
+def _count(default: str) -> Parameter:
+    return Parameter(default, 0, 1000, is_whole=True)
+
+
+def _factor(default: str) -> Parameter:
+    return Parameter(default, 0.1, 10, beyond="refuse")
+
+
+def _deviation(default: str) -> Parameter:
+    return Parameter(default, 0, 1000, beyond="mirror")
+
+
+CHANCE = Parameter("1", 0, 1, is_plain=True)
+
+KINDS = {
+    "overlay": Kind(
+        "sample", {"snr": Parameter("3", -200, 200), "layers": _count("1")}, has_source=True
+    ),
+    "rir": Kind("sample", has_source=True),
+    "reverb": Kind("sample", {"delay": Parameter("20", 0, 1e4), "decay": Parameter("10", 0, 200)}),
+    "resample": Kind("sample", {"rate": Parameter("8000", 1000, 768_000, is_whole=True)}),
+    "codec": Kind("sample", {"bitrate": Parameter("3200", 500, 512_000, is_whole=True)}),
+    "volume": Kind("sample", {"dbfs": Parameter("3.0103", -200, 200)}),
+    "speed": Kind("sample", {"factor": _factor("1~0.1")}),
+    "pitch": Kind("spectrogram", {"pitch": _factor("1.075~0.125")}),
+    "tempo": Kind(
+        "spectrogram",
+        {"factor": _factor("1.1"), "max_time": Parameter("-1", -1, 1e10, is_plain=True)},
+    ),
+    "warp": Kind(
+        "spectrogram",
+        {
+            "num_t": _count("1"),
+            "num_f": _count("1"),
+            "warp_t": _deviation("0.1"),
+            "warp_f": _deviation("0"),
+        },
+    ),
+    "frequency_mask": Kind(
+        "spectrogram", {"n": _count("3"), "size": Parameter("2", 0, 1e5, is_whole=True)}
+    ),
+    "time_mask": Kind(
+        "spectrogram", {"n": _count("3"), "size": Parameter("10", 0, 1e7)}, has_domain=True
+    ),
+    "dropout": Kind("spectrogram", {"rate": Parameter("0.05", 0, 1)}, has_domain=True),
+    "add": Kind("features", {"stddev": _deviation("5")}, has_domain=True),
+    "multiply": Kind("features", {"stddev": _deviation("5")}, has_domain=True),
+}
+
+OTHER_SPELLINGS = {"nt": "num_t", "nf": "num_f", "wt": "warp_t", "wf": "warp_f"}
 
 
 @dataclass(frozen=True)
@@ -64,10 +137,6 @@ class Augmentation:
         return max(1, 1 / self.ranges["factor"].lowest) if "factor" in self.ranges else 1
 
 
-class _BadPart(Exception):
-    pass
-
-
 def parse_augmentations(values: Iterable[str] | None) -> list[Augmentation]:
     """A value may hold several specs, as a line of a flag file does. Raises FlagError."""
     augmentations = []
@@ -83,7 +152,7 @@ def parse_augmentations(values: Iterable[str] | None) -> list[Augmentation]:
             text = found[0].strip().removesuffix(",")
             try:
                 augmentations.append(_parse(text, found[1], found[2] or ""))
-            except _BadPart as error:
+            except FlagError as error:
                 raise FlagError(f"--augment {text!r}: {error}") from None
             position = found.end()
     return augmentations
@@ -92,18 +161,15 @@ def parse_augmentations(values: Iterable[str] | None) -> list[Augmentation]:
 def _parse(text: str, name: str, body: str) -> Augmentation:
     name = name.lower()
     if name not in KINDS:
-        raise _BadPart(f"there is no augmentation {name!r}. {_suggest(name, KINDS)}")
+        raise FlagError(f"there is no augmentation {name!r}. {_suggest(name, KINDS)}")
     kind = KINDS[name]
     given = _read_pairs(name, kind, body)
     if kind.has_source and not given.get("source"):
-        raise _BadPart(f"source is missing. Name the recordings: {name}[source=FILE].")
-    domain = kind.domain
-    if "domain" in given:
-        chosen = [known for known in CHOOSABLE_DOMAINS if known == given["domain"].lower()]
-        if not chosen:
-            hint = _suggest(given["domain"], CHOOSABLE_DOMAINS)
-            raise _BadPart(f"there is no domain {given['domain']!r}. {hint}")
-        domain = chosen[0]
+        raise FlagError(f"source is missing. Name the recordings: {name}[source=FILE].")
+    domain = cast(Domain, given.get("domain", kind.domain).lower())
+    if "domain" in given and domain not in CHOOSABLE_DOMAINS:
+        hint = _suggest(given["domain"], CHOOSABLE_DOMAINS)
+        raise FlagError(f"there is no domain {given['domain']!r}. {hint}")
     ranges = {
         key: _read_range(key, given.get(key, parameter.default), parameter)
         for key, parameter in ({"p": CHANCE} | kind.parameters).items()
@@ -117,15 +183,15 @@ def _read_pairs(name: str, kind: Kind, body: str) -> dict[str, str]:
     for pair in filter(None, map(str.strip, body.split(","))):
         typed, equals, value = map(str.strip, pair.partition("="))
         if not equals:
-            raise _BadPart(
+            raise FlagError(
                 f"{pair!r} has no name. Write key=value with one of {', '.join(keys)}, "
                 "and decimals with a point."
             )
         key = OTHER_SPELLINGS.get(typed.lower(), typed.lower())
         if key not in keys:
-            raise _BadPart(f"{name} has no parameter {typed!r}. {_suggest(typed, keys)}")
+            raise FlagError(f"{name} has no parameter {typed!r}. {_suggest(typed, keys)}")
         if key in given:
-            raise _BadPart(f"{pair!r} gives {key} a second time. Remove one.")
+            raise FlagError(f"{pair!r} gives {key} a second time. Remove one.")
         given[key] = value
     return given
 
@@ -135,18 +201,18 @@ def _read_range(key: str, text: str, parameter: Parameter) -> Range:
     found = _RANGE.fullmatch(text)
     if not found or (parameter.is_plain and (found[2] or found[3])):
         forms = "one number" if parameter.is_plain else "a number, or a range: V~R, A:B or A:B~R"
-        raise _BadPart(f"{part} is malformed. {key} takes {forms}.")
+        raise FlagError(f"{part} is malformed. {key} takes {forms}.")
     start, end, radius = float(found[1]), float(found[2] or found[1]), float(found[3] or 0)
     result = Range(start, end, radius, parameter)
     least, most = parameter.least, parameter.most
     if not 0 <= radius <= most - least:
-        raise _BadPart(f"{part} has a bad radius. Keep it from 0 to {most - least:g}.")
+        raise FlagError(f"{part} has a bad radius. Keep it from 0 to {most - least:g}.")
     ends = (result.lowest, result.highest) if parameter.beyond == "refuse" else (start, end)
     for value in ends:
         if not least <= round(value, 9) <= most:
-            raise _BadPart(f"{part} reaches {value:g}. Keep {key} from {least:g} to {most:g}.")
+            raise FlagError(f"{part} reaches {value:g}. Keep {key} from {least:g} to {most:g}.")
     if parameter.is_whole and not all(number.is_integer() for number in (start, end, radius)):
-        raise _BadPart(f"{part} has a fraction. {key} takes whole numbers.")
+        raise FlagError(f"{part} has a fraction. {key} takes whole numbers.")
     return result
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import soxr
 
+from coqui_stt_training.data.audio import fitted
 from coqui_stt_training.data.augmentation.draw import Draw
 from coqui_stt_training.data.features import Floats
 
@@ -57,7 +58,7 @@ def resample(audio: Floats, draw: Draw) -> Floats:
     rate = draw.whole("rate")
     if rate >= draw.rate:
         return audio
-    return _fitted(_resampled(_resampled(audio, draw.rate, rate), rate, draw.rate), len(audio))
+    return fitted(_resampled(_resampled(audio, draw.rate, rate), rate, draw.rate), len(audio))
 
 
 def codec(audio: Floats, draw: Draw) -> Floats:
@@ -70,7 +71,7 @@ def codec(audio: Floats, draw: Draw) -> Floats:
         return audio
     recording = bare_opus.BareOpusRecording(bare_opus.encode_bare_opus(given, rate, bitrate))
     decoded = next(recording.blocks(0, len(given)))
-    return _fitted(_resampled(decoded, rate, draw.rate), len(audio))
+    return fitted(_resampled(decoded, rate, draw.rate), len(audio))
 
 
 def volume(audio: Floats, draw: Draw) -> Floats:
@@ -79,7 +80,7 @@ def volume(audio: Floats, draw: Draw) -> Floats:
 
 def speed(audio: Floats, draw: Draw) -> Floats:
     length = draw.long_enough(round(len(audio) / draw.value("factor")), len(audio))
-    return _fitted(_resampled(audio, len(audio), length), length)
+    return fitted(_resampled(audio, len(audio), length), length)
 
 
 def _peak(audio: Floats) -> float:
@@ -93,10 +94,6 @@ def _with_peak(audio: Floats, peak: float) -> Floats:
 
 def _resampled(audio: Floats, from_rate: int, to_rate: int) -> Floats:
     return audio if from_rate == to_rate else soxr.resample(audio, from_rate, to_rate)
-
-
-def _fitted(audio: Floats, length: int) -> Floats:
-    return audio[:length] if len(audio) >= length else np.pad(audio, (0, length - len(audio)))
 
 
 def _quick_fft_size(least: int) -> int:

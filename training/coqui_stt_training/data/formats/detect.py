@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import Any, BinaryIO
 
 from coqui_stt_training.data.formats import mp3, ogg
-from coqui_stt_training.data.formats.file_range import byte_range
+from coqui_stt_training.data.formats.file_range import byte_range, read_at
 from coqui_stt_training.data.formats.joined import Part, open_parts
 from coqui_stt_training.data.formats.recording import BadAudio, Recording, check_layout
 from coqui_stt_training.data.formats.wav import Pcm16Recording, read_wav_header
@@ -40,26 +40,19 @@ def open_content(file: BinaryIO, size: int, stack: ExitStack) -> Recording:
     start = mp3.skip_tags(file, 0) if head.startswith(b"ID3") else 0
     if start >= size:
         raise BadAudio("truncated", "the file ends within its ID3 tag")
-    file.seek(start)
-    head = file.read(_HEAD_BYTES)
+    head = read_at(file, start, _HEAD_BYTES)
     if head.startswith(b"OggS"):
         return open_parts(file, start, size, stack, ogg.find_links, _open_ogg)
-    if container := _container_of(file, head, size):
-        is_sndfiles = container in ("flac", "nistsphere") and b"embedded-" not in head[:1024]
-        return (is_sndfiles and _sndfile(file, size, stack)) or _ffmpeg(
-            file, size, container, stack
-        )
-    if head[:4] in _SNDFILE_SIGNATURES and (recording := _sndfile(file, size, stack)):
+    container = _container_of(file, head, size)
+    is_plain = container in ("flac", "nistsphere") and b"embedded-" not in head[:1024]
+    is_sndfiles = is_plain or (not container and head[:4] in _SNDFILE_SIGNATURES)
+    if is_sndfiles and (recording := _sndfile(file, size, stack)):
         return recording
+    if container:
+        return _ffmpeg(file, size, container, stack)
     if start or re.match(rb"\0*\xff[\xe0-\xff]", head):
-        return open_parts(
-            file,
-            start + len(head) - len(head.lstrip(b"\0")),
-            size,
-            stack,
-            mp3.find_parts,
-            _open_mp3,
-        )
+        first_frame = start + len(head) - len(head.lstrip(b"\0"))
+        return open_parts(file, first_frame, size, stack, mp3.find_parts, _open_mp3)
     if head.startswith(b"version https://git-lfs"):
         raise BadAudio("undecodable", "this is a Git LFS pointer; `git lfs pull` fetches the audio")
     raise BadAudio("undecodable", f"not a known audio format; the file begins {head[:16]!r}")
@@ -84,19 +77,16 @@ def _open_wav(file: BinaryIO, size: int, stack: ExitStack) -> Recording:
     recording = None
     if header.subtype:
         check_layout(header.rate, header.channels)
-        samples = byte_range(file, header.data_start, header.data_bytes)
+        samples, length = byte_range(file, header.data_start, header.data_bytes), header.data_bytes
         layout = {"samplerate": header.rate, "channels": header.channels, "subtype": header.subtype}
-        recording = _sndfile(
-            samples, header.data_bytes, stack, format="RAW", endian="LITTLE", **layout
-        )
+        recording = _sndfile(samples, length, stack, format="RAW", endian="LITTLE", **layout)
     elif header.encoding not in (0x50, 0x55):  # MPEG, on which libsndfile prints its own warnings
         recording = _sndfile(file, size, stack)
     return recording or _ffmpeg(file, size, "wav", stack)
 
 
 def _open_ogg(file: BinaryIO, part: Part, stack: ExitStack) -> Recording:
-    file.seek(0)
-    head = file.read(_HEAD_BYTES)
+    head = read_at(file, 0, _HEAD_BYTES)
     is_vorbis_alone = b"\x01vorbis" in head[:64] and head.count(ogg.FIRST_PAGE) == 1
     recording = _sndfile(file, part.size, stack) if is_vorbis_alone else None
     return recording or _ffmpeg(file, part.size, "ogg", stack)
@@ -119,9 +109,9 @@ def _sndfile(file: BinaryIO, size: int, stack: ExitStack, **raw: Any) -> Recordi
 
 
 def _ffmpeg(file: BinaryIO, size: int, container_name: str, stack: ExitStack) -> Recording:
-    from coqui_stt_training.data.formats.ffmpeg import open_with_ffmpeg
+    from coqui_stt_training.data.formats.ffmpeg import FfmpegRecording
 
-    return open_with_ffmpeg(byte_range(file, 0, size), container_name, stack)
+    return FfmpegRecording(byte_range(file, 0, size), container_name, stack)
 
 
 def _check_sphere_length(head: bytes, size: int) -> None:
@@ -132,18 +122,14 @@ def _check_sphere_length(head: bytes, size: int) -> None:
     available = max(0, size - header_bytes)
     # Some LDC corpora count the samples of both channels together.
     if available < claimed != available * int(fields.get(b"channel_count", 1)):
-        raise BadAudio(
-            "truncated",
-            f"the header promises {claimed:,} bytes of audio, and {available:,} are there",
-        )
+        raise BadAudio.cut_off(claimed, available)
 
 
 def _check_mp4_boxes(file: BinaryIO, size: int) -> None:
     position = 0
     has_index = False
     for _ in range(_MAX_MP4_BOXES):
-        file.seek(position)
-        box = file.read(16)
+        box = read_at(file, position, 16)
         if len(box) < 8 or not box[4:8].isalnum():
             break
         length, name = struct.unpack_from(">I4s", box)

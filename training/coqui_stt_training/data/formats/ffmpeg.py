@@ -7,7 +7,6 @@ from typing import Any, BinaryIO, cast
 
 import av
 import numpy as np
-from av.container import InputContainer
 
 from coqui_stt_training.data.formats.downmix import with_channels
 from coqui_stt_training.data.formats.recording import BadAudio, Recording, Waveform, full_scale
@@ -19,30 +18,24 @@ _MAX_PADDING_SECONDS = 0.25
 _JITTER_SECONDS = 0.1
 _MAX_GAP_SECONDS = 3600
 # Before version 19, which has no such option, a tag that is not UTF-8 is an error.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"}
-if int(av.__version__.partition(".")[0]) >= 19:
-    _ANY_TAGS = {}
+_AV_VERSION = int(av.__version__.partition(".")[0])
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if _AV_VERSION < 19 else {}
 _CONTAINERS_WITH_TRUE_LENGTH = ("mov", "flac", "matroska")
 _CONTAINERS_WITH_GAPS = ("mov", "matroska", "ogg")
 _SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 
 
-def open_with_ffmpeg(file: BinaryIO, container_name: str, stack: ExitStack) -> Recording:
-    """The container is named, never guessed: a guess could be a playlist that opens other files."""
-    try:
-        container = av.open(file, "r", container_name, **_ANY_TAGS)
-    except (av.FFmpegError, ValueError) as error:
-        reason = getattr(error, "strerror", error)
-        raise BadAudio("undecodable", f"the {container_name} header is bad ({reason})") from None
-    stack.enter_context(container)
-    return _FfmpegRecording(container, container_name)
-
-
-class _FfmpegRecording(Recording):
+class FfmpegRecording(Recording):
     """Time is a player's: it starts with the file's first stream, and a gap is silence."""
 
-    def __init__(self, container: InputContainer, container_name: str) -> None:
-        self._container, self._name = container, container_name
+    def __init__(self, file: BinaryIO, name: str, stack: ExitStack) -> None:
+        """The container is named: a guess could be a playlist that opens other files."""
+        try:
+            container = stack.enter_context(av.open(file, "r", name, **_ANY_TAGS))
+        except (av.FFmpegError, ValueError) as error:
+            reason = getattr(error, "strerror", error)
+            raise BadAudio("undecodable", f"the {name} header is bad ({reason})") from None
+        self._container, self._name = container, name
         tracks = container.streams.audio
         self.track_count = len(tracks)
         default = av.stream.Disposition.default

@@ -1,14 +1,16 @@
 """A range of a file's bytes as a file of its own, for a library to read."""
 
 import io
-from typing import Any, BinaryIO, cast
+from collections.abc import Callable
+from functools import partial
+from typing import IO, Any, BinaryIO, cast
 
 
 class FileRange(io.RawIOBase):
     """No seek raises an exception, whose traceback the libraries' callbacks would print."""
 
-    def __init__(self, file: BinaryIO, start: int, size: int) -> None:
-        self._file, self._start, self._size, self._position = file, start, size, 0
+    def __init__(self, fetch: Callable[[int, int], bytes], start: int, size: int) -> None:
+        self._fetch, self._start, self._size, self._position = fetch, start, size, 0
 
     def readable(self) -> bool:
         return True
@@ -18,20 +20,23 @@ class FileRange(io.RawIOBase):
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         position = offset + (0, self._position, self._size)[whence]
-        if not 0 <= position < 1 << 62:
+        if not 0 <= position < 1 << 63:
             return -1
         self._position = position
         return position
 
     def readinto(self, buffer: Any) -> int:
-        if (count := min(len(buffer), self._size - self._position)) <= 0:
-            return 0
-        self._file.seek(self._start + self._position)
-        content = self._file.read(count)
+        count = min(len(buffer), self._size - self._position)
+        content = self._fetch(self._start + self._position, count) if count > 0 else b""
         buffer[: len(content)] = content
         self._position += len(content)
         return len(content)
 
 
 def byte_range(file: BinaryIO, start: int, size: int) -> BinaryIO:
-    return cast(BinaryIO, FileRange(file, start, size))
+    return cast(BinaryIO, FileRange(partial(read_at, file), start, size))
+
+
+def read_at(file: IO[bytes], position: int, count: int) -> bytes:
+    file.seek(position)
+    return file.read(count)

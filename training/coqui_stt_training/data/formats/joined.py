@@ -8,7 +8,7 @@ from itertools import islice
 from typing import BinaryIO, NamedTuple
 
 from coqui_stt_training.data.formats.downmix import with_channels
-from coqui_stt_training.data.formats.file_range import byte_range
+from coqui_stt_training.data.formats.file_range import byte_range, read_at
 from coqui_stt_training.data.formats.recording import (
     TO_THE_END,
     BadAudio,
@@ -46,10 +46,9 @@ def open_parts(
 ) -> Recording:
     parts, lengths = _known_layout(file, size)
     if not parts:
-        found = list(islice(find(file, start, size), MAX_PARTS + 1))
-        if len(found) > MAX_PARTS:
-            raise BadAudio("undecodable", f"over the limit of {MAX_PARTS:,} files are joined here")
-        parts[:] = found
+        parts[:] = islice(find(file, start, size), MAX_PARTS + 1)
+    if len(parts) > MAX_PARTS:
+        raise BadAudio("undecodable", f"over the limit of {MAX_PARTS:,} files are joined here")
     if len(parts) > 1:
         return _JoinedRecording(file, parts, lengths, open_part)
     (part,) = parts
@@ -60,11 +59,8 @@ def _known_layout(file: BinaryIO, size: int) -> tuple[list[Part], _Lengths]:
     """Finding the parts reads the whole file, so the segments of a long one share the result."""
     if size <= 8 * _STAMP_BYTES:
         return [], {}
-    stamp = blake2b()
-    for position in (0, size // 2, size - _STAMP_BYTES):
-        file.seek(position)
-        stamp.update(file.read(_STAMP_BYTES))
-    return _layout_of(size, stamp.digest())
+    stretches = (read_at(file, at, _STAMP_BYTES) for at in (0, size // 2, size - _STAMP_BYTES))
+    return _layout_of(size, blake2b(b"".join(stretches)).digest())
 
 
 @lru_cache(maxsize=4096)

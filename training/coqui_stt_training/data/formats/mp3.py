@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import BinaryIO, NamedTuple
 
+from coqui_stt_training.data.formats.file_range import read_at
 from coqui_stt_training.data.formats.joined import Part
 from coqui_stt_training.data.formats.recording import BadAudio
 
@@ -31,10 +32,8 @@ def find_parts(file: BinaryIO, position: int, size: int) -> Iterator[Part]:
         part = _unbroken_part(file, position, size)
         end = position + part.size
         position = skip_tags(file, end)
-        file.seek(end)
-        is_zeroed = file.read(1) == b"\0"
-        file.seek(position)
-        head = file.read(_INFO_WITHIN_BYTES)
+        is_zeroed = read_at(file, end, 1) == b"\0"
+        head = read_at(file, position, _INFO_WITHIN_BYTES)
         is_join = _read_header(head[:3]).size and (not is_zeroed or _INFO.search(head))
         if not part.frames or (position < size and not is_join):
             # FFmpeg tells what is harmless, such as Layer II or an unknown tag, from damage.
@@ -46,8 +45,7 @@ def find_parts(file: BinaryIO, position: int, size: int) -> Iterator[Part]:
 def skip_tags(file: BinaryIO, position: int) -> int:
     """The first byte from `position` on that is neither padding nor in an ID3 or APE tag."""
     while True:
-        file.seek(position)
-        head = file.read(4096)
+        head = read_at(file, position, 4096)
         if head.startswith(b"ID3") and len(head) >= 10:
             size = sum((byte & 0x7F) << 7 * (3 - place) for place, byte in enumerate(head[6:10]))
             position += size + (20 if head[5] & 0x10 else 10)
@@ -62,16 +60,14 @@ def skip_tags(file: BinaryIO, position: int) -> int:
 
 
 def _unbroken_part(file: BinaryIO, start: int, size: int) -> Part:
-    file.seek(start)
-    head = file.read(_INFO_WITHIN_BYTES)
+    head = read_at(file, start, _INFO_WITHIN_BYTES)
     first = frame = _read_header(head[:3])
     info = _INFO.search(head)
     position, count = start, 0
     while frame.size and frame.rate == first.rate and not (count and _INFO.search(head)):
         position += frame.size
         count += 1
-        file.seek(position)
-        head = file.read(_INFO_WITHIN_BYTES)
+        head = read_at(file, position, _INFO_WITHIN_BYTES)
         frame = _read_header(head[:3])
     # The one byte that may be missing is padding.
     if position > size + 1 or (head.startswith(b"\xff") and len(head) < 3):
@@ -79,9 +75,7 @@ def _unbroken_part(file: BinaryIO, start: int, size: int) -> Part:
     # A cut between two frames shows only here. Encoders differ a little in what they count.
     promised = int.from_bytes(info[2], "big") if info and info[1][0] & 1 else 0
     if count < promised - promised // 100 and skip_tags(file, position) >= size:
-        raise BadAudio(
-            "truncated", f"the header promises {promised:,} MP3 frames, and {count:,} are there"
-        )
+        raise BadAudio.cut_off(promised, count, "MP3 frames")
     dropped, is_flawless = _MOST_DROPPED if info else 0, position <= size and count > promised
     return Part(start, min(position, size) - start, count * first.samples, dropped, is_flawless)
 

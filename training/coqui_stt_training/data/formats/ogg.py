@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from coqui_stt_training.data.formats.file_range import read_at
 from coqui_stt_training.data.formats.joined import Part
 from coqui_stt_training.data.formats.recording import BadAudio
 
@@ -16,8 +17,7 @@ _MOST_BYTES_BETWEEN_LINKS = 1 << 20
 def find_links(file: BinaryIO, start: int, size: int) -> Iterator[Part]:
     position, last_page, flags = start, start, _BEGINS_STREAM
     while position != size:
-        file.seek(position)
-        page = file.read(_HEADER_BYTES + 255)
+        page = read_at(file, position, _HEADER_BYTES + 255)
         if page.startswith(b"OggS") and len(page) >= _HEADER_BYTES:
             # The streams of one link, such as a film's, have their first pages together.
             if page[5] & _BEGINS_STREAM and not flags & _BEGINS_STREAM:
@@ -27,8 +27,7 @@ def find_links(file: BinaryIO, start: int, size: int) -> Iterator[Part]:
             position += _HEADER_BYTES + page[26] + sum(page[_HEADER_BYTES:][: page[26]])
             continue
         # A tag may follow a whole link. Live recorders omit its end flag, and write no tag.
-        file.seek(last_page + 1)
-        found = file.read(_MOST_BYTES_BETWEEN_LINKS).find(b"OggS\0")
+        found = read_at(file, last_page + 1, _MOST_BYTES_BETWEEN_LINKS).find(b"OggS\0")
         following = size if found < 0 else last_page + 1 + found
         if following <= position or not flags & _ENDS_STREAM:
             raise BadAudio("truncated", f"the Ogg pages break off after byte {last_page:,}")

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -17,7 +18,7 @@ Fault = Literal["missing", "empty", "truncated", "undecodable", "oversized", "mi
 MIN_RATE, MAX_RATE = 1_000, 768_000
 MAX_CHANNELS = 256
 # Audio is read this many values at a time, so memory follows the data and not a header's claim.
-BLOCK_VALUES = 1 << 20
+_BLOCK_VALUES = 1 << 20
 TO_THE_END = 1 << 60
 
 REMEDIES: dict[Fault, str] = {
@@ -30,23 +31,26 @@ REMEDIES: dict[Fault, str] = {
 }
 
 
+@dataclass(eq=False)
 class BadAudio(Exception):
     """Raised by readers, which do not know the file's name."""
 
-    def __init__(self, fault: Fault, reason: str) -> None:
-        super().__init__(fault, reason)
-        self.fault = fault
-        self.reason = reason
+    fault: Fault
+    reason: str
+
+    @classmethod
+    def cut_off(cls, claimed: int, available: int, unit: str = "bytes of audio") -> "BadAudio":
+        reason = f"the header promises {claimed:,} {unit}, and {available:,} are there"
+        return cls("truncated", reason)
 
 
+@dataclass(eq=False)
 class AudioError(DataError):
     """A clip cannot be used."""
 
-    def __init__(self, path: str, fault: Fault, reason: str) -> None:
-        super().__init__(path, fault, reason)
-        self.path = path
-        self.fault = fault
-        self.reason = reason
+    path: str
+    fault: Fault
+    reason: str
 
     def __str__(self) -> str:
         return f"{self.path}: {self.reason}. {REMEDIES[self.fault]}"
@@ -62,9 +66,8 @@ class Recording(ABC):
 
     def __init__(self, rate: int, channels: int, frames: int | None) -> None:
         check_layout(rate, channels)
-        self.rate = rate
-        self.channels = channels
-        self.frames = frames
+        self.rate, self.channels, self.frames = rate, channels, frames
+        self._block_frames = _BLOCK_VALUES // channels
         # The length by the header, which may be off by a codec's padding.
         self.claimed_frames = frames
 
@@ -80,10 +83,10 @@ class Recording(ABC):
         """`channel_blocks` in mono."""
         if self.channels == 1:
             return (block[:, 0] for block in self.channel_blocks(start, count))
-        return excerpt(self._mixed(start, count), start % (PHASE_SECONDS * self.rate), count)
+        return excerpt(self._downmixed(start, count), start % (PHASE_SECONDS * self.rate), count)
 
-    def _mixed(self, start: int, count: int) -> Iterator[Waveform]:
-        """Phase is judged in windows fixed to the file, so every offset hears the same."""
+    def _downmixed(self, start: int, count: int) -> Iterator[Waveform]:
+        """Phase is judged in windows fixed to the file, so every offset gives the same."""
         window = PHASE_SECONDS * self.rate
         first, end = start - start % window, start + count + -(start + count) % window
         is_opposed = False

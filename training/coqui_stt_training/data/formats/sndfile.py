@@ -5,19 +5,14 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
 import soundfile
 
-from coqui_stt_training.data.formats.file_range import FileRange
-from coqui_stt_training.data.formats.recording import (
-    BLOCK_VALUES,
-    BadAudio,
-    Recording,
-    Waveform,
-    full_scale,
-)
+from coqui_stt_training.data.formats.file_range import FileRange, read_at
+from coqui_stt_training.data.formats.recording import BadAudio, Recording, Waveform, full_scale
 
 _UNKNOWN_LENGTH = 1 << 62
 _MOST_FRAMES_IN_OGG_PAGE = 255 * 2048
@@ -39,7 +34,7 @@ def open_with_sndfile(file: BinaryIO, size: int, stack: ExitStack, **raw: Any) -
         position = os.lseek(given, 0, os.SEEK_CUR)
         os.lseek(given, 0, os.SEEK_SET)
     except OSError:
-        given = io.BufferedReader(_Unfailing(file, 0, size))
+        given = io.BufferedReader(_Unfailing(partial(read_at, file), 0, size))
     try:
         sound = stack.enter_context(soundfile.SoundFile(given, **raw))
     except soundfile.SoundFileError:
@@ -51,9 +46,7 @@ def open_with_sndfile(file: BinaryIO, size: int, stack: ExitStack, **raw: Any) -
     if found := _LOGGED_SHORTFALL.search(sound.extra_info):
         claimed, available = map(int, found.groups())
         if available + 1 < claimed < _PLACEHOLDER_SIZE:
-            raise BadAudio(
-                "truncated", f"the header promises {claimed:,} bytes, and {available:,} are there"
-            )
+            raise BadAudio.cut_off(claimed, available, "bytes")
     return _SndfileRecording(sound)
 
 
@@ -83,8 +76,7 @@ class _SndfileRecording(Recording):
             if start and left > 0:
                 self._skip(start)
             while left > 0:
-                frames = min(left, BLOCK_VALUES // self.channels)
-                values = self._sound.read(frames, "float32", always_2d=True)
+                values = self._sound.read(min(left, self._block_frames), "float32", always_2d=True)
                 if not len(values):
                     raise BadAudio("truncated", "the audio ends before its header says")
                 if self._bits:
@@ -99,10 +91,10 @@ class _SndfileRecording(Recording):
             ) from None
 
     def _skip(self, frames: int) -> None:
-        reached = frames if self._sound.seekable() else 0
+        landed = frames if self._sound.seekable() else 0
         if self._sound.format == "OGG":  # A seek into the last page misses its place.
-            reached = min(reached, self._sound.frames - _MOST_FRAMES_IN_OGG_PAGE)
-        if reached > 0:
-            self._sound.seek(reached)
-        for done in range(max(0, reached), frames, BLOCK_VALUES):
-            self._sound.read(min(BLOCK_VALUES, frames - done), "float32")
+            landed = min(landed, self._sound.frames - _MOST_FRAMES_IN_OGG_PAGE)
+        if landed > 0:
+            self._sound.seek(landed)
+        for done in range(max(0, landed), frames, self._block_frames):
+            self._sound.read(min(self._block_frames, frames - done), "float32")

@@ -11,13 +11,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from coqui_stt_training.data.formats.recording import (
-    BLOCK_VALUES,
-    BadAudio,
-    Recording,
-    Waveform,
-    full_scale,
-)
+from coqui_stt_training.data.formats.file_range import read_at
+from coqui_stt_training.data.formats.recording import BadAudio, Recording, Waveform, full_scale
 
 MAX_CHUNKS = 1_000
 
@@ -56,16 +51,13 @@ class WavHeader:
 
 
 def read_wav_header(file: BinaryIO, file_bytes: int) -> WavHeader:
-    file.seek(4)
-    riff_end = int.from_bytes(file.read(4), "little") + 8
+    riff_end = int.from_bytes(read_at(file, 4, 4), "little") + 8
     position = 12
     description = b""
     data: tuple[int, int] | None = None
     long_size: int | None = None
     for _ in range(MAX_CHUNKS):
-        file.seek(position)
-        chunk = file.read(8)
-        if len(chunk) < 8:
+        if len(chunk := read_at(file, position, 8)) < 8:
             raise BadAudio("truncated", "the WAV file ends within its header")
         name, size = struct.unpack("<4sI", chunk)
         position += 8
@@ -82,8 +74,7 @@ def read_wav_header(file: BinaryIO, file_bytes: int) -> WavHeader:
         position += size
         if size % 2:
             # Chunks are padded to an even size, but not by every writer.
-            file.seek(position)
-            position += not file.read(1).isalpha()
+            position += not read_at(file, position, 1).isalpha()
     raise BadAudio("undecodable", f"no audio within the limit of {MAX_CHUNKS:,} WAV chunks")
 
 
@@ -94,9 +85,7 @@ def _true_data_size(claimed: int, available: int, header_was_finished: bool) -> 
         return claimed
     if claimed == available + 1 or any(claimed in sizes for sizes in _PLACEHOLDER_SIZES):
         return available
-    raise BadAudio(
-        "truncated", f"the header promises {claimed:,} bytes of audio, and {available:,} are there"
-    )
+    raise BadAudio.cut_off(claimed, available)
 
 
 def _parse_format(description: bytes, data_start: int, data_bytes: int) -> WavHeader:
@@ -118,7 +107,7 @@ class Pcm16Recording(Recording):
         super().__init__(header.rate, header.channels, self._frames)
 
     def channel_blocks(self, start: int, count: int) -> Iterator[Waveform]:
-        end, step = min(start + count, self._frames), BLOCK_VALUES // self.channels
+        end, step = min(start + count, self._frames), self._block_frames
         self._file.seek(self._data_start + 2 * self.channels * start)
         for first in range(start, end, step):
             size = 2 * self.channels * min(step, end - first)

@@ -5,12 +5,13 @@ from contextlib import ExitStack
 from functools import lru_cache
 
 from coqui_stt_training.data.formats.detect import open_content, open_recording
+from coqui_stt_training.data.formats.file_range import FileRange
 from coqui_stt_training.data.formats.recording import Recording
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.data.sources.names import protocol_of
-from coqui_stt_training.data.sources.opening import open_store
 from coqui_stt_training.data.sources.packed import PackedSample
 from coqui_stt_training.data.sources.remote import RemoteFile
+from coqui_stt_training.data.sources.stores import open_store
 from coqui_stt_training.text.lines import system_path
 
 _LARGEST_READ_AT_ONCE = 1 << 23
@@ -37,7 +38,8 @@ def open_clip(sample: Sample, stack: ExitStack) -> Recording:
         start, size = 0, store.size
     if size <= _LARGEST_READ_AT_ONCE and sample.offset is None:
         return open_content(io.BytesIO(store.read(start, size)), size, stack)
-    return open_content(stack.enter_context(store.open(_PART_BYTES, start, size)), size, stack)
+    part = io.BufferedReader(FileRange(store.read, start, size), _PART_BYTES)
+    return open_content(part, size, stack)
 
 
 def version_of(sample: Sample) -> str | None:

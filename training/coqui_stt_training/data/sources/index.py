@@ -6,7 +6,7 @@ import os
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
+from functools import cache
 from typing import NamedTuple
 
 import webencodings
@@ -14,13 +14,13 @@ import webencodings
 from coqui_stt_training.base import log
 from coqui_stt_training.base.files import write_atomically
 from coqui_stt_training.data.disk_cache import remove_unused, user_cache
-from coqui_stt_training.data.sources.stores import LocalStore, RemoteStore, Store
+from coqui_stt_training.data.sources.stores import Store
 
 FORMAT_VERSION = 1
 MAX_TRANSCRIPT_BYTES = 1_000_000
 
 _SMALLEST_LOCAL_FILE_REMEMBERED = 1 << 24
-_tidied: set[Path] = set()
+_tidy_once = cache(remove_unused)
 
 
 class Entry(NamedTuple):
@@ -41,9 +41,8 @@ class Entry(NamedTuple):
         try:
             return self._replace(text=webencodings.decode(content, "utf-8", "strict")[0])
         except UnicodeDecodeError:
-            return self._replace(
-                fault="the transcript is not UTF-8. Convert it, and pack it again."
-            )
+            fault = "the transcript is not UTF-8. Convert it, and pack it again."
+            return self._replace(fault=fault)
 
 
 class Damaged(Exception):
@@ -51,10 +50,10 @@ class Damaged(Exception):
 
 
 def indexed(store: Store, scan: Callable[[Store], list[Entry]]) -> list[Entry]:
-    is_slow = isinstance(store, RemoteStore) or store.size >= _SMALLEST_LOCAL_FILE_REMEMBERED
+    is_slow = store.is_remote or store.size >= _SMALLEST_LOCAL_FILE_REMEMBERED
     if store.version is None or not is_slow:
         return scan(store)
-    place = store.path if isinstance(store, LocalStore) else store.name
+    place = store.local_path or store.name
     digest = hashlib.sha256(place.encode("utf-8", "backslashreplace")).hexdigest()
     path = user_cache("indexes") / f"{digest[:32]}.cache"
     heading = [FORMAT_VERSION, store.version]
@@ -68,9 +67,7 @@ def indexed(store: Store, scan: Callable[[Store], list[Entry]]) -> list[Entry]:
     entries = scan(store)
     try:
         write_atomically(path, zlib.compress(json.dumps([heading, entries]).encode(), 1))
-        if path.parent not in _tidied:
-            _tidied.add(path.parent)
-            remove_unused(path.parent)
+        _tidy_once(path.parent)
     except OSError as error:
         log.debug(f"The index of {store.name} is not cached: {error}")
     return entries

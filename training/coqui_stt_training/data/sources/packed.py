@@ -8,9 +8,8 @@ from coqui_stt_training.config.source_names import PIPE
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.data.sources.index import Damaged, Entry, indexed
 from coqui_stt_training.data.sources.names import format_of
-from coqui_stt_training.data.sources.opening import open_store, run_pipe
 from coqui_stt_training.data.sources.sdb import scan_sdb
-from coqui_stt_training.data.sources.stores import Store
+from coqui_stt_training.data.sources.stores import Store, open_store, run_pipe
 from coqui_stt_training.data.sources.tar import scan_tar
 from coqui_stt_training.data.table import FaultHandler
 

@@ -30,11 +30,9 @@ _CHUNK_BYTES = 1 << 20
 
 
 def fault_of_url(url: str) -> str | None:
-    if protocol_of(url) not in _PACKAGES or "::" in url:
-        return (
-            f"this kind of URL is not read. Use one of {', '.join(sorted(_PACKAGES))}, unchained."
-        )
-    return None
+    if protocol_of(url) in _PACKAGES and "::" not in url:
+        return None
+    return f"this kind of URL is not read. Use one of {', '.join(sorted(_PACKAGES))}, unchained."
 
 
 class RemoteFile:
@@ -62,7 +60,9 @@ class RemoteFile:
         marks = [str(info[key]) for key in _VERSION_KEYS if info.get(key)]
         return info.get("size"), f"{info.get('size')} {marks}" if marks else None
 
-    def read(self, start: int | None = None, end: int | None = None) -> bytes:
+    def read(self, start: int | None = None, count: int = 0) -> bytes:
+        """All of the file, if there is no `start`."""
+        end = None if start is None else start + count
         content: bytes = _with_retries(lambda: self._system.cat_file(self._path, start, end))
         return content
 

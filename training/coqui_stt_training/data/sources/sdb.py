@@ -20,10 +20,10 @@ _MAX_META_BYTES = 1 << 20
 
 
 def scan_sdb(store: Store) -> list[Entry]:
-    with store.open(store.scan_bytes) as file:
+    with store.open() as file:
         if (magic := file.read(len(MAGIC))) != MAGIC:
             raise Damaged(f"this is not an SDB file; it begins {magic!r}")
-        schema = _read_schema(file)
+        schema = _Schema(file)
         chunk_bytes = _number(file, 8)
         end = file.tell() + chunk_bytes
         count, first = _number(file, 8), file.tell()
@@ -63,7 +63,13 @@ def write_sdb(
 class _Schema:
     """The first column of each kind counts."""
 
-    def __init__(self, columns: list[tuple[str, str]]) -> None:
+    def __init__(self, file: BinaryIO) -> None:
+        size = _number(file, 8)
+        try:
+            meta = json.loads(file.read(size) if size <= _MAX_META_BYTES else "")
+            columns = [(column["content"], column["mime-type"]) for column in meta["schema"]]
+        except (ValueError, TypeError, KeyError, RecursionError):
+            raise Damaged("the SDB file's schema is damaged") from None
         audio = [("speech", mime_type) for mime_type in _READABLE_TYPES]
         speech = next((n for n, column in enumerate(columns) if column in audio), None)
         if speech is None:
@@ -71,17 +77,6 @@ class _Schema:
         text = ("transcript", "text/plain")
         self.speech, self.text = speech, columns.index(text) if text in columns else None
         self.is_bare_opus = columns[speech][1] == MIME_TYPES["opus"]
-
-
-def _read_schema(file: BinaryIO) -> _Schema:
-    size = _number(file, 8)
-    try:
-        meta = json.loads(file.read(min(size, _MAX_META_BYTES)))
-        if size > _MAX_META_BYTES:
-            raise ValueError
-        return _Schema([(column["content"], column["mime-type"]) for column in meta["schema"]])
-    except (ValueError, TypeError, KeyError, RecursionError):
-        raise Damaged("the SDB file's schema is damaged") from None
 
 
 def _entry(file: BinaryIO, key: str, offset: int, chunk_end: int, schema: _Schema) -> Entry:
@@ -93,9 +88,8 @@ def _entry(file: BinaryIO, key: str, offset: int, chunk_end: int, schema: _Schem
         size = _number(file, 4)
         position += 4 + size
         if not position <= end <= chunk_end:
-            return Entry(
-                key, fault="the entry's lengths are damaged. Copy or build the file again."
-            )
+            fault = "the entry's lengths are damaged. Copy or build the file again."
+            return Entry(key, fault=fault)
         if column == schema.speech:
             entry = entry._replace(start=position - size, size=size)
         elif column == schema.text:

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
+from coqui_stt_training.data.formats.file_range import read_at
 from coqui_stt_training.data.formats.suffixes import AUDIO_SUFFIXES
 from coqui_stt_training.data.sources.index import MAX_TRANSCRIPT_BYTES, Damaged, Entry
 from coqui_stt_training.data.sources.stores import Store
@@ -26,9 +27,9 @@ def scan_tar(store: Store) -> list[Entry]:
     entries: list[Entry] = []
     latest: dict[str, int] = {}
     seen: set[tuple[int, str]] = set()
-    chosen: dict[int, str] = {}
+    best_ranks: dict[int, int] = {}
     table: dict[str, str] = {}
-    with store.open(store.scan_bytes) as file:
+    with store.open() as file:
         for name, start, size in _files(file, store.size):
             folder, slash, base = name.rpartition("/")
             stem, dot, extension = base.partition(".")
@@ -44,21 +45,16 @@ def scan_tar(store: Store) -> list[Entry]:
             place = latest[key]
             seen.add((place, field))
             if field == ".txt":
-                file.seek(start)
-                content = file.read(min(size, MAX_TRANSCRIPT_BYTES + 1))
+                content = read_at(file, start, min(size, MAX_TRANSCRIPT_BYTES + 1))
                 entries[place] = entries[place].with_text(content)
-            elif entries[place].start < 0 or _is_better(field, chosen[place]):
-                chosen[place] = field
+            elif (rank := AUDIO_SUFFIXES.index(field)) <= best_ranks.get(place, rank):
+                best_ranks[place] = rank
                 entries[place] = entries[place]._replace(start=start, size=size)
     if table:
         # Here a text file without audio is an included one, such as an alphabet or a licence.
         clips = (entry for entry in entries if entry.start >= 0)
         return [clip._replace(text=table.get(posixpath.normpath(clip.key))) for clip in clips]
     return [entry._replace(fault=_NO_AUDIO) if entry.start < 0 else entry for entry in entries]
-
-
-def _is_better(suffix: str, other: str) -> bool:
-    return AUDIO_SUFFIXES.index(suffix) < AUDIO_SUFFIXES.index(other)
 
 
 def _files(file: BinaryIO, total: int) -> Iterator[tuple[str, int, int]]:
@@ -83,8 +79,7 @@ def _files(file: BinaryIO, total: int) -> Iterator[tuple[str, int, int]]:
             state = f"cut off or damaged after byte {position:,}" if position else "not a tar"
             raise Damaged(f"the file is {state} ({error})") from None
         # The library takes a bad header, or none, for the end.
-        file.seek(position)
-        if file.read(_BLOCK) != bytes(_BLOCK):
+        if read_at(file, position, _BLOCK) != bytes(_BLOCK):
             raise Damaged(f"the file is cut off or damaged after byte {position:,}")
         position += _BLOCK
         while position < total and not file.read(_BLOCK).strip(b"\0"):

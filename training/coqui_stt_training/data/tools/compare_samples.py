@@ -1,16 +1,27 @@
 """Check that two audio files hold the same samples. Exits 0 if they do, and 1 if not."""
 
-import argparse
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from coqui_stt_training.base import log
-from coqui_stt_training.base.command import run_command
 from coqui_stt_training.base.errors import SttError
+from coqui_stt_training.config.command import command
+from coqui_stt_training.config.fields import flag
+from coqui_stt_training.config.flags import Flags
 from coqui_stt_training.data.audio import read_clip
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.text.lines import readable_path
+
+
+@dataclass
+class CompareFlags(Flags):
+    """Comparing"""
+
+    sample1: str = flag("", "An audio file.", positional=True, required=True)
+    sample2: str = flag("", "Another.", positional=True, required=True)
+    if_differ: bool = flag(False, "Succeed only if they differ.")
+    no_success_output: bool = flag(False, "Be silent on success.")
 
 
 def _difference(first_path: str, second_path: str) -> str | None:
@@ -24,20 +35,15 @@ def _difference(first_path: str, second_path: str) -> str | None:
     return f"{np.count_nonzero(gaps):,} of {len(gaps):,} values, by up to {gaps.max():.3g}"
 
 
-def _compare(arguments: argparse.Namespace) -> None:
-    difference = _difference(arguments.sample1, arguments.sample2)
+@command(CompareFlags)
+def main(flags: CompareFlags) -> None:
+    difference = _difference(flags.sample1, flags.sample2)
     verdict = f"The samples differ: {difference}." if difference else "The samples are the same."
-    if bool(difference) != arguments.if_differ:
+    if bool(difference) != flags.if_differ:
         raise SttError(verdict)
-    if not arguments.no_success_output:
+    if not flags.no_success_output:
         log.plain(verdict)
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sample1")
-    parser.add_argument("sample2")
-    parser.add_argument("--if-differ", action="store_true", help="succeed only if they differ")
-    parser.add_argument("--no-success-output", action="store_true", help="be silent on success")
-    arguments = parser.parse_args(argv)
-    run_command(lambda: _compare(arguments))
+if __name__ == "__main__":
+    main()

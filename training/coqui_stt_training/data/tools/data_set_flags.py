@@ -8,10 +8,12 @@ from pathlib import Path
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import FlagError
 from coqui_stt_training.config.fields import flag
+from coqui_stt_training.config.flags import Flags
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.data.sources.names import TAR_SUFFIXES, has_suffix, protocol_of
 from coqui_stt_training.data.sources.tar import TABLE_NAME
-from coqui_stt_training.data.tools.targets import TAR_FOLDER, shard_name
+
+TAR_FOLDER = "samples"
 
 _SHARED_FLAGS = (
     "audio_sample_rate",
@@ -24,11 +26,11 @@ _SHARED_FLAGS = (
 
 
 @dataclass
-class ToolConfig(SttConfig):
+class ConversionFlags(Flags):
     """Converting"""
 
-    sources: list[str] = flag([], "Manifests, SDB files or WebDatasets to merge.")
-    target: str = flag("", "What to write: a .sdb, .csv, .tar, .tar.gz or .tgz file.")
+    sources: list[str] = flag([], "Manifests, SDB files or WebDatasets to merge.", required=True)
+    target: str = flag("", "The .sdb, .csv, .tar, .tar.gz or .tgz file to write.", required=True)
     audio_type: str = flag(
         "opus",
         "For an SDB. Other targets hold wav in place of opus.",
@@ -54,48 +56,57 @@ class ToolConfig(SttConfig):
     def written_type(self) -> str:
         return "wav" if self.audio_type == "opus" and self.layout != "sdb" else self.audio_type
 
+    def resolve_and_check(self) -> None:
+        super().resolve_and_check()
+        if protocol_of(self.target) or not has_suffix(self.target, (".sdb", ".csv", *TAR_SUFFIXES)):
+            raise FlagError(
+                f"--target {self.target} must be a local .sdb, .csv, .tar or .tgz file."
+            )
+        if self.layout not in ("sdb", "csv", "tar", "webdataset"):
+            raise FlagError(f"--target {self.target} needs a name before its extension.")
+        for name, layout, wanted in (
+            ("absolute_paths", "csv", "a .csv target"),
+            ("include", "tar", "a tar that is not a WebDataset"),
+            ("webdataset", "webdataset", "a .tar target"),
+            ("samples_per_shard", "webdataset", "a .tar target"),
+        ):
+            if getattr(self, name) and self.layout != layout:
+                raise FlagError(
+                    f"--{name} applies only to {wanted}. Remove it, or change --target."
+                )
 
-def check_flags(config: ToolConfig) -> None:
-    if not (config.sources and config.target):
-        raise FlagError("Give --sources and --target; --help describes them.")
-    if protocol_of(config.target) or not has_suffix(config.target, (".sdb", ".csv", *TAR_SUFFIXES)):
-        raise FlagError(f"--target {config.target} must be a local .sdb, .csv, .tar or .tgz file.")
-    if config.layout not in ("sdb", "csv", "tar", "webdataset"):
-        raise FlagError(f"--target {config.target} needs a name before its extension.")
-    for name, layout, wanted in (
-        ("absolute_paths", "csv", "a .csv target"),
-        ("include", "tar", "a tar that is not a WebDataset"),
-        ("webdataset", "webdataset", "a .tar target"),
-        ("samples_per_shard", "webdataset", "a .tar target"),
-    ):
-        if getattr(config, name) and config.layout != layout:
-            raise FlagError(f"--{name} applies only to {wanted}. Remove it, or change --target.")
+    def shard_name(self, number: str) -> str:
+        name = Path(self.target).name
+        cut = -len(next(suffix for suffix in TAR_SUFFIXES if name.lower().endswith(suffix)))
+        return f"{name[:cut]}-{number}{name[cut:]}"
+
+
+@dataclass
+class ToolConfig(ConversionFlags, SttConfig):
+    """The flags of training are taken too, so that its config file can be given."""
+
+    def mention_idle_flags(self) -> None:
+        idle = {field.name for field in fields(SttConfig)}.difference(_SHARED_FLAGS)
+        if self.written_type != "opus":
+            idle.add("bitrate")
+        for name in sorted(idle.intersection(self.given())):
+            log.notice(f"--{name} has no effect here.")
+        if self.is_set("audio_type") and self.written_type != self.audio_type:
+            log.notice("Writing WAV: only an SDB target holds Opus.")
+
+
+def check_paths(flags: ConversionFlags) -> None:
     names = [TABLE_NAME, TAR_FOLDER]
-    for path in map(Path, config.include):
+    for path in map(Path, flags.include):
         if not path.exists():
             raise FlagError(f"--include {path} does not exist. Check the path.")
         if path.name in names:
             raise FlagError(f"--include {path}: the tar already has a {path.name}. Rename it.")
         names.append(path.name)
-    _refuse_to_replace(config)
-    _mention_idle_flags(config)
-
-
-def _refuse_to_replace(config: ToolConfig) -> None:
-    target = Path(config.target)
-    outputs = [target, target.with_suffix("")] if config.layout == "csv" else [target]
-    if config.samples_per_shard:
-        pattern = shard_name(Path(glob.escape(target.name)), "[0-9]" * 6)
+    target = Path(flags.target)
+    outputs = [target, target.with_suffix("")] if flags.layout == "csv" else [target]
+    if flags.samples_per_shard:
+        pattern = glob.escape(flags.shard_name("/")).replace("/", "[0-9]" * 6)
         outputs = sorted(target.parent.glob(pattern))
     for output in filter(os.path.lexists, outputs):
         raise FlagError(f"{output} exists. Remove it, or choose another --target.")
-
-
-def _mention_idle_flags(config: ToolConfig) -> None:
-    idle = {field.name for field in fields(SttConfig)}.difference(_SHARED_FLAGS)
-    if config.written_type != "opus":
-        idle.add("bitrate")
-    for name in sorted(idle.intersection(config.given())):
-        log.notice(f"--{name} has no effect here.")
-    if config.is_set("audio_type") and config.written_type != config.audio_type:
-        log.notice("Writing WAV: only an SDB target holds Opus.")

@@ -1,16 +1,16 @@
 """Play or write the samples of a source as --augment changes them, and draw the change."""
 
-import argparse
-import importlib.util
+import secrets
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext, redirect_stdout
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
@@ -18,17 +18,16 @@ from coqui_stt_training.base import log
 from coqui_stt_training.base.command import run_command
 from coqui_stt_training.base.errors import FlagError, SttError
 from coqui_stt_training.base.files import write_atomically
-from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.config.fields import flag
+from coqui_stt_training.config.flags import Flags
+from coqui_stt_training.config.parsing import parse_flags
 from coqui_stt_training.config.source_names import allow_pipes
 from coqui_stt_training.data.audio import load_with_rate
-from coqui_stt_training.data.augmentation.pipeline import Augmenter, Treatment
+from coqui_stt_training.data.augmentation.pipeline import Augmenter
 from coqui_stt_training.data.augmentation.spec import parse_augmentations
-from coqui_stt_training.data.features import Floats, Mfcc
 from coqui_stt_training.data.formats.encoding import encode_lossless
-from coqui_stt_training.data.sample import Sample
-from coqui_stt_training.data.sources.unlabelled import read_recordings
+from coqui_stt_training.data.manifest import read_recordings
 
-_SWITCHES = ("--random", "--force", "--pipe", "--quiet")
 _PLAYERS = (
     ("afplay",),
     ("pw-play",),
@@ -39,17 +38,39 @@ _PLAYERS = (
 )
 
 
-def _run(flags: argparse.Namespace, pipe: BinaryIO | None) -> None:
-    allow_pipes([flags.source, *flags.augment])
-    augmenter = Augmenter(parse_augmentations(flags.augment), flags.random_seed)
-    if flags.spectrograms and not importlib.util.find_spec("matplotlib"):
-        raise FlagError("--spectrograms needs Matplotlib. Run: pip install matplotlib")
+@dataclass
+class PlayFlags(Flags):
+    """Playing"""
+
+    source: str = flag("", "A data set, audio file or folder.", positional=True, required=True)
+    augment: list[str] = flag([], "Specs as in training, listed or repeated.", repeats=True)
+    clock: float = flag(0.5, "How far training is.", least=0, most=1)
+    start: int = flag(0, "The first sample; below 0 counts from the end.")
+    number: int | None = flag(None, "How many samples. Default: all.", least=1)
+    random: bool = flag(False, "In random order.")
+    random_seed: int | None = flag(None, "Repeat the same draws.", least=0, most=2**64 - 1)
+    audio_sample_rate: int | None = flag(None, "Resample first.", least=1000, most=768_000)
+    output: Path | None = flag(None, "Write WAV files to this folder, and do not play.")
+    spectrograms: Path | None = flag(None, "Draw PNG files in this folder, and do not play.")
+    force: bool = flag(False, "Replace files in those folders.")
+    pipe: bool = flag(False, "Write the first sample to standard output as WAV.")
+    quiet: bool = flag(False, "Do not list the samples.")
+
+    def resolve_and_check(self) -> None:
+        super().resolve_and_check()
+        if self.pipe and self.number not in (None, 1):
+            raise FlagError(f"--pipe writes one sample. Drop --number {self.number}.")
+
+
+def _play(flags: PlayFlags, pipe: BinaryIO | None) -> None:
+    seed = secrets.randbits(31) if flags.random_seed is None else flags.random_seed
+    augmenter = Augmenter(parse_augmentations(flags.augment), seed)
     play = None if pipe or flags.output or flags.spectrograms else _find_player()
-    unheard = [str(a) for a in augmenter.augmentations if a.domain in ("spectrogram", "features")]
-    if unheard and not flags.spectrograms:
-        log.warn(f"The sound is not changed by {', '.join(unheard)}. See it with --spectrograms.")
+    silent = [str(a) for a in augmenter.augmentations if a.domain in ("spectrogram", "features")]
+    if silent and not flags.spectrograms:
+        log.warn(f"The sound is not changed by {', '.join(silent)}. See it with --spectrograms.")
     samples = read_recordings(flags.source)
-    chosen = _choose(len(samples), flags)
+    chosen = _choose(len(samples), flags, seed)
     for folder, suffix in ((flags.output, "wav"), (flags.spectrograms, "png")):
         for index in chosen if folder else ():
             if (taken := _file(folder, index, suffix)).exists() and not flags.force:
@@ -60,13 +81,15 @@ def _run(flags: argparse.Namespace, pipe: BinaryIO | None) -> None:
         treatment = augmenter.treatment(0, index, flags.clock)
         after = treatment.on_waveform(before, rate)
         if not flags.quiet:
-            applied = ", ".join(step[0].name for step in treatment.steps) or "unchanged"
+            applied = ", ".join(step.augmentation.name for step in treatment.steps) or "unchanged"
             log.plain(f"{index}: {sample.id!r} {sample.transcript!r} ({applied})")
         content = encode_lossless(after, rate)
         if flags.output:
             write_atomically(_file(flags.output, index, "wav"), content)
         if flags.spectrograms:
-            picture = _picture(sample, before, after, rate, treatment)
+            from coqui_stt_training.data.tools.picture import before_and_after
+
+            picture = before_and_after(Path(sample.id).name, [before, after], rate, treatment)
             write_atomically(_file(flags.spectrograms, index, "png"), picture)
         if pipe:
             pipe.write(content)
@@ -79,32 +102,14 @@ def _file(folder: Path, index: int, suffix: str) -> Path:
     return folder / f"augmented{index:08d}.{suffix}"
 
 
-def _choose(count: int, flags: argparse.Namespace) -> list[int]:
+def _choose(count: int, flags: PlayFlags, seed: int) -> list[int]:
     if not -count <= flags.start < count:
         raise FlagError(f"--start {flags.start} is outside the source's {count:,} samples.")
     order = np.arange(flags.start % count, count)
     if flags.random:
-        order = np.random.default_rng(flags.random_seed).permutation(order)
+        order = np.random.default_rng(seed).permutation(order)
     chosen: list[int] = order[: 1 if flags.pipe else flags.number].tolist()
     return chosen
-
-
-def _picture(
-    sample: Sample, before: Floats, after: Floats, rate: int, treatment: Treatment
-) -> bytes:
-    from coqui_stt_training.data.tools.picture import before_and_after
-
-    front_end = Mfcc(rate, SttConfig.feature_win_len, SttConfig.feature_win_step)
-    powers = [
-        front_end.power_spectrogram(np.pad(x, (0, max(0, front_end.window_samples - len(x)))))
-        for x in (before, after)
-    ]
-    powers[1] = treatment.on_spectrogram(powers[1], front_end.hop_ms)
-    features = [front_end.from_power(power) for power in powers]
-    features[1] = treatment.on_features(features[1], front_end.hop_ms)
-    title = " ".join(str(step[0]) for step in treatment.steps) or "unchanged"
-    title = f"{Path(sample.id).name}: {title}".encode("utf-8", "replace").decode()
-    return before_and_after(title, front_end, powers, features)
 
 
 def _find_player() -> Callable[[bytes], None]:
@@ -129,57 +134,19 @@ def _play_with(command: Sequence[str], content: bytes) -> None:
             raise SttError(f"{command[0]} could not play. Write the samples with --output FOLDER.")
 
 
-def _with_bare_switches(argv: Sequence[str]) -> list[str]:
-    """Coqui STT 1.4 gives each switch a value: `--pipe true`."""
-    words: list[str] = []
-    for word in argv:
-        for part in word.split("=", 1) if word.partition("=")[0] in _SWITCHES else [word]:
-            if not (words and words[-1] in _SWITCHES and part.lower() in ("true", "false")):
-                words.append(part)
-            elif part.lower() == "false":
-                words.pop()
-    return words
-
-
-def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    words = _with_bare_switches(sys.argv[1:] if argv is None else argv)
-    # Coqui STT 1.4 names the source with a flag, so there one --augment can take several specs.
-    is_named = any(word.partition("=")[0] == "--source" for word in words)
-    kinds = "a manifest, SDB file, WebDataset, audio file or folder of them; or --source SOURCE"
-    add("--source" if is_named else "source", help=kinds)
-    specs: dict[str, Any] = {"action": "extend", "nargs": "+" if is_named else 1, "default": []}
-    add("--augment", **specs, metavar="SPEC", help="may be repeated")
-    add("--clock", type=float, default=0.5, help="how far training is, from 0 to 1 [0.5]")
-    add("--start", type=int, default=0, help="the first sample; below 0 counts from the end")
-    add("--number", type=int, help="how many samples [all]")
-    add("--random", action="store_true", help="in random order")
-    add("--random_seed", type=int, help="repeat the same draws [new ones each time]")
-    add("--audio_sample_rate", type=int, help="resample first, as training does [do not]")
-    add("--output", type=Path, metavar="FOLDER", help="write WAV files, and do not play")
-    add("--spectrograms", type=Path, metavar="FOLDER", help="draw PNG files, and do not play")
-    add("--force", action="store_true", help="replace files in those folders")
-    add("--pipe", action="store_true", help="write the first sample to standard output as WAV")
-    add("--quiet", action="store_true", help="do not list the samples")
-    flags = parser.parse_args(words)
-    if flags.random_seed is None:
-        flags.random_seed = int(np.random.default_rng().integers(2**31))
-    limits = {
-        "clock": (0, 1),
-        "number": (1, 1 if flags.pipe else sys.maxsize),
-        "random_seed": (0, sys.maxsize),
-        "audio_sample_rate": (1000, 768_000),
-    }
-    for name, (least, most) in limits.items():
-        if (value := getattr(flags, name)) is not None and not least <= value <= most:
-            bounds = f"at least {least}" if most == sys.maxsize else f"from {least} to {most}"
-            parser.error(f"--{name} must be {bounds}, not {value}")
-    return flags
+def _run(words: Sequence[str], until_exit: ExitStack) -> None:
+    """Where standard output may carry audio, all messages go to standard error."""
+    allow_pipes(word.partition("=")[2] if word.startswith("--") else word for word in words)
+    try:
+        flags = parse_flags(words, description=__doc__, config_class=PlayFlags)
+    except FlagError:
+        until_exit.enter_context(redirect_stdout(sys.stderr))
+        raise
+    if pipe := sys.stdout.buffer if flags.pipe else None:
+        until_exit.enter_context(redirect_stdout(sys.stderr))
+    _play(flags, pipe)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    flags = _parse(argv)
-    pipe = sys.stdout.buffer if flags.pipe else None
-    with redirect_stdout(sys.stderr) if pipe else nullcontext():
-        run_command(lambda: _run(flags, pipe))
+    with ExitStack() as until_exit:
+        run_command(lambda: _run(sys.argv[1:] if argv is None else argv, until_exit))
