@@ -269,3 +269,11 @@ def test_each_line_of_a_table_is_one_row(tmp_path_factory, lines):
     folder = lay_out(tmp_path_factory.getbasetemp(), {"any.tsv": HEADER + "\n".join(lines)})
     found = cv._rows(folder / "any.tsv", folder, set())
     assert [row.line for row in found] == list(range(2, 2 + len(lines)))
+
+
+@pytest.mark.parametrize(("limit", "expected"), [("1.5", ["a"]), ("inf", ["a", "b"])])
+def test_max_sec_may_be_infinite(tmp_path, limit, expected):
+    files = {"clips/a.wav": audio(), "clips/b.wav": audio(seconds=11)}
+    lay_out(tmp_path, {**files, "train.tsv": table("ann|a.wav|a", "ann|b.wav|b")})
+    run(cv, "--normalize", tmp_path, "--max_sec", limit)
+    assert column(tmp_path / "clips/train.csv") == expected

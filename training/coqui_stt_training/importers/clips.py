@@ -15,7 +15,7 @@ from coqui_stt_training.data.formats.recording import AudioError, BadAudio, Wave
 from coqui_stt_training.data.formats.wav import WavHeader, read_wav_header
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.data.sources.clips import open_clip
-from coqui_stt_training.importers.mp3 import decode_flawless_mp3, is_flawless_mp3
+from coqui_stt_training.importers.mp3 import decode_flawless_mp3, flawless_part
 from coqui_stt_training.text.lines import system_path
 
 _TRIM_FRAME_SECONDS = 0.02
@@ -30,6 +30,12 @@ class Source(NamedTuple):
     offset: float | None = None
     duration: float | None = None
     channel: int | None = None
+
+    def is_whole(self, suffix: str) -> bool:
+        return self == Source(self.path) and self.path.lower().endswith(suffix)
+
+    def as_sample(self) -> Sample:
+        return Sample(self.path, "", offset=self.offset, duration=self.duration)
 
 
 class Prepared(NamedTuple):
@@ -81,7 +87,7 @@ class AudioRules:
 
     def _is_ready(self, source: Source) -> bool:
         """Copying a file that is what conversion would make only costs disk space."""
-        if self.trim_silence or source != Source(source.path) or source.path[-4:].lower() != ".wav":
+        if self.trim_silence or not source.is_whole(".wav"):
             return False
         header = _wav_header(_file(source.path))
         return header is not None and self._is_our_format(header)
@@ -97,11 +103,11 @@ class AudioRules:
             start, end = speech_bounds(waveform, rate)
             frames = end - start
             source = Source(source.path, (source.offset or 0) + start / rate, frames / rate)
-        elif _is_whole_mp3(source) and not is_flawless_mp3(file):
+        elif source.is_whole(".mp3") and not flawless_part(file):
             waveform, rate = _decode(source)
             frames = len(waveform)
         else:
-            frames, rate = read_length(_sample(source))
+            frames, rate = read_length(source.as_sample())
         return Prepared(source, file.stat().st_size, frames / rate)
 
     def _resume(self, source: Source, target: str) -> Prepared | Unusable | None:
@@ -144,18 +150,10 @@ def _file(path: str) -> Path:
     return Path(system_path(path))
 
 
-def _sample(source: Source) -> Sample:
-    return Sample(source.path, "", offset=source.offset, duration=source.duration)
-
-
-def _is_whole_mp3(source: Source) -> bool:
-    return source == Source(source.path) and source.path[-4:].lower() == ".mp3"
-
-
 def _decode(source: Source) -> tuple[Waveform, int]:
-    if _is_whole_mp3(source) and (decoded := decode_flawless_mp3(_file(source.path))):
+    if source.is_whole(".mp3") and (decoded := decode_flawless_mp3(_file(source.path))):
         return decoded
-    clip = read_clip(sample := _sample(source))
+    clip = read_clip(sample := source.as_sample())
     if source.channel is None:
         return clip.waveform, clip.rate
     # The mix has passed every check, and tells the length.

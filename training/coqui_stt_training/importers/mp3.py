@@ -22,7 +22,7 @@ def decode_flawless_mp3(path: Path) -> tuple[Waveform, int] | None:
     """The mono waveform and its rate, or None for any file that needs the careful reader."""
     import soundfile
 
-    if (found := _only_part(path)) is None:
+    if (found := flawless_part(path)) is None:
         return None
     try:
         values, rate = soundfile.read(io.BytesIO(found[1]), dtype="float32")
@@ -40,11 +40,7 @@ def decode_flawless_mp3(path: Path) -> tuple[Waveform, int] | None:
     return None if any(opposed) else (np.concatenate(mono), rate)
 
 
-def is_flawless_mp3(path: Path) -> bool:
-    return _only_part(path) is not None
-
-
-def _only_part(path: Path) -> tuple[Part, bytes] | None:
+def flawless_part(path: Path) -> tuple[Part, bytes] | None:
     with suppress(BadAudio, OSError):
         if path.is_file() and path.stat().st_size <= _LARGEST_FILE_BYTES:
             file = io.BytesIO(content := path.read_bytes())

@@ -23,11 +23,13 @@ from coqui_stt_training.language_model.flags import EstimationFlags
 
 BUILT_IN_LIMIT = 20_000_000  # words, or characters in bytes mode
 
+BuiltModel = tuple[Path, list[str]]
+
 
 @contextmanager
 def model_from_text(
     corpus: TextCorpus, flags: EstimationFlags, work_folder: Path
-) -> Iterator[tuple[Path, list[str]]]:
+) -> Iterator[BuiltModel]:
     """A binary that lasts until the block ends, and its vocabulary, commonest first.
 
     Temporary files go under `work_folder`, since /tmp is often too small for a corpus.
@@ -46,7 +48,7 @@ def model_from_text(
         yield model
 
 
-def _built_in(corpus: TextCorpus, flags: EstimationFlags, scratch: Path) -> tuple[Path, list[str]]:
+def _built_in(corpus: TextCorpus, flags: EstimationFlags, scratch: Path) -> BuiltModel:
     tokens, units = _numbered_text(corpus)
     occurrences = np.bincount(tokens)[len(MARKERS) :].tolist()
     counts = Counter(dict(zip(units, occurrences, strict=True)))
@@ -87,27 +89,14 @@ def _numbered_text(corpus: TextCorpus) -> tuple[kneser_ney.Numbers, list[str]]:
     return np.frombuffer(tokens, np.int32), list(numbers)
 
 
-def _with_kenlm(
-    corpus: TextCorpus, flags: EstimationFlags, scratch: Path
-) -> tuple[Path, list[str]]:
-    for program in ("lmplz", "build_binary"):
-        kenlm_programs.find_program(flags.kenlm_bins, program)
-    counts, text = Counter[str](), scratch / "text.txt"
-    with text.open("w", encoding="utf-8", newline="\n") as file:
-        for sentence in corpus.sentences():
-            counts.update(sentence)
-            file.write(kenlm_programs.as_line(sentence))
-    vocabulary = corpus.vocabulary(counts, flags.top_k, flags.prune_counts()[0])
-    arpa = kenlm_programs.estimate_arpa(text, vocabulary, flags)
-    text.unlink()
+def _with_kenlm(corpus: TextCorpus, flags: EstimationFlags, scratch: Path) -> BuiltModel:
+    arpa, vocabulary = kenlm_programs.estimate_arpa(corpus, flags, scratch)
     if " " not in vocabulary:
         return kenlm_programs.build_binary(arpa, flags), vocabulary
     # Only our own writer can give the space its real name back.
     model, space = read_arpa(arpa), kenlm_programs.SPACE.encode()
-    model = replace(
-        model, vocabulary=[b" " if unit == space else unit for unit in model.vocabulary]
-    )
-    return _write(model, flags, scratch), vocabulary
+    units = [b" " if unit == space else unit for unit in model.vocabulary]
+    return _write(replace(model, vocabulary=units), flags, scratch), vocabulary
 
 
 def _write(model: NgramModel, flags: EstimationFlags, scratch: Path) -> Path:

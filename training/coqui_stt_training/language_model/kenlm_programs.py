@@ -2,11 +2,13 @@
 
 import shutil
 import subprocess
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import FlagError, SttError
+from coqui_stt_training.language_model.corpus import TextCorpus
 from coqui_stt_training.language_model.flags import EstimationFlags
 
 # KenLM splits on white space, so the space of a character model needs another name there.
@@ -14,30 +16,31 @@ SPACE = "<space>"
 _QUOTED_LINES = 6
 
 
-def find_program(folder: Path | None, name: str) -> str:
-    program = shutil.which(name, path=folder.resolve()) if folder else None
-    if program is None:
-        raise FlagError(
-            f"--kenlm_bins {folder} has no program `{name}`. Give the folder of KenLM's compiled "
-            "programs, or leave the flag out to use the built-in estimator."
-        )
-    return program
-
-
-def as_line(units: Iterable[str]) -> str:
-    return " ".join([SPACE if unit == " " else unit for unit in units]) + "\n"
-
-
-def estimate_arpa(text: Path, vocabulary: Iterable[str], flags: EstimationFlags) -> Path:
-    """Works in the folder of `text`."""
-    arpa, words = text.with_name("lm.arpa"), text.with_name("vocabulary.txt")
-    words.write_text(as_line(vocabulary), encoding="utf-8")
+def estimate_arpa(
+    corpus: TextCorpus, flags: EstimationFlags, scratch: Path
+) -> tuple[Path, list[str]]:
+    """The ARPA file, and its vocabulary."""
+    for name in ("lmplz", "build_binary"):
+        if not find_program(flags.kenlm_bins, name):
+            raise FlagError(
+                f"--kenlm_bins {flags.kenlm_bins} has no program `{name}`. Give the folder of "
+                "KenLM's compiled programs, or leave the flag out to use the built-in estimator."
+            )
+    text, words, arpa = (scratch / name for name in ("text.txt", "vocabulary.txt", "lm.arpa"))
+    counts = Counter[str]()
+    with text.open("w", encoding="utf-8", newline="\n") as file:
+        for sentence in corpus.sentences():
+            counts.update(sentence)
+            file.write(_as_line(sentence))
+    vocabulary = corpus.vocabulary(counts, flags.top_k, flags.prune_counts()[0])
+    words.write_text(_as_line(vocabulary), encoding="utf-8")
     arguments = ["--order", str(flags.arpa_order), "--memory", flags.max_arpa_memory]
-    arguments += ["--temp_prefix", f"{text.parent}/", "--text", str(text), "--arpa", str(arpa)]
+    arguments += ["--temp_prefix", f"{scratch}/", "--text", str(text), "--arpa", str(arpa)]
     arguments += ["--limit_vocab_file", str(words), "--prune", *map(str, flags.prune_counts())]
     arguments += ["--discount_fallback"] * flags.discount_fallback
-    _run(flags, "lmplz", arguments, text.parent)
-    return arpa
+    _run(flags, "lmplz", arguments, scratch)
+    text.unlink()
+    return arpa, vocabulary
 
 
 def build_binary(arpa: Path, flags: EstimationFlags) -> Path:
@@ -50,11 +53,19 @@ def build_binary(arpa: Path, flags: EstimationFlags) -> Path:
     return binary
 
 
+def find_program(folder: Path | None, name: str) -> str | None:
+    return shutil.which(name, path=folder.resolve()) if folder else None
+
+
+def _as_line(units: Iterable[str]) -> str:
+    return " ".join([SPACE if unit == " " else unit for unit in units]) + "\n"
+
+
 def _run(flags: EstimationFlags, name: str, arguments: list[str], scratch: Path) -> None:
     log.info(f"Running KenLM's {name}...")
     printed = []
     with subprocess.Popen(
-        [find_program(flags.kenlm_bins, name), *arguments],
+        [find_program(flags.kenlm_bins, name) or name, *arguments],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

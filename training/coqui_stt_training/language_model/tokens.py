@@ -1,8 +1,8 @@
 """Splits a line into the units of a language model, as an acoustic model would write them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from itertools import chain
-from typing import Protocol
 
 from coqui_stt_training.text.alphabet import Alphabet
 from coqui_stt_training.text.cleaning import Cleaning, lower, upper
@@ -14,28 +14,25 @@ _MASKED_WORD = "<masked>"
 _MARKER_UNITS = {"<s>": (), "</s>": (), "<unk>": (_MASKED_WORD,), "<UNK>": (_MASKED_WORD,)}
 
 
-class Tokeniser(Protocol):
-    unit_name: str
-
-    def split(self, line: str) -> Iterable[str]: ...
-
-    def can_write(self, unit: str) -> bool: ...
-
-
-class LowercaseWords:
-    """What Coqui STT's generate_lm.py does, knowing no alphabet."""
-
+class Tokeniser(ABC):
     unit_name = "word"
 
-    def split(self, line: str) -> Iterable[str]:
-        words = line.lower().replace("\0", " ").split()
-        return chain.from_iterable(_MARKER_UNITS.get(word, (word,)) for word in words)
+    @abstractmethod
+    def split(self, line: str) -> Iterable[str]: ...
 
     def can_write(self, unit: str) -> bool:
         return unit != _MASKED_WORD
 
 
-class Characters:
+class LowercaseWords(Tokeniser):
+    """What Coqui STT's generate_lm.py does, knowing no alphabet."""
+
+    def split(self, line: str) -> Iterable[str]:
+        words = line.lower().replace("\0", " ").split()
+        return chain.from_iterable(_MARKER_UNITS.get(word, (word,)) for word in words)
+
+
+class Characters(Tokeniser):
     """For bytes output mode. The space is a unit like any other."""
 
     unit_name = "character"
@@ -44,19 +41,14 @@ class Characters:
         words = line.replace("\0", " ").split()
         return " ".join(word for word in words if word not in _MARKER_UNITS)
 
-    def can_write(self, unit: str) -> bool:
-        return True
 
-
-class AlphabetWords:
+class AlphabetWords(Tokeniser):
     """Words cleaned as the importers clean them, and in the alphabet's case and spelling.
 
     The alphabet's marks and capitals stay: anywhere, or if `keep` is given, only those of `keep`
     and those within words. A word that cannot be written keeps its place, so that its neighbours
     do not meet.
     """
-
-    unit_name = "word"
 
     def __init__(self, alphabet: Alphabet, locale: str = "", keep: str | None = None) -> None:
         self._alphabet = alphabet

@@ -14,6 +14,7 @@ from coqui_stt_training.config.parsing import parse_flags
 from coqui_stt_training.language_model.corpus import TextCorpus, read_word_list
 from coqui_stt_training.language_model.flags import EstimationFlags, PackageFlags, prepare_output
 from coqui_stt_training.language_model.from_text import model_from_text
+from coqui_stt_training.language_model.kenlm_programs import find_program
 from coqui_stt_training.language_model.packaging import package_model
 from coqui_stt_training.language_model.tokens import LowercaseWords
 
@@ -46,7 +47,7 @@ def generate_lm(argv: Sequence[str] | None = None) -> None:
         log.warn(
             "Nothing is reported to ClearML; --clearml_project and --clearml_task are ignored."
         )
-    if flags.kenlm_bins is None or not shutil.which("lmplz", path=flags.kenlm_bins.resolve()):
+    if not find_program(flags.kenlm_bins, "lmplz"):
         if flags.binary_type == "probing":
             raise FlagError("--binary_type probing needs KenLM in --kenlm_bins. Use trie instead.")
         # Old scripts name a folder that only Coqui's image had.
@@ -76,6 +77,6 @@ def generate_scorer_package(argv: Sequence[str] | None = None) -> None:
     bytes_mode = flags.force_bytes_output_mode
     if bytes_mode is None and (bytes_mode := are_characters(word.encode() for word in words)):
         log.info("Every word is one character, so this is a scorer for bytes output mode.")
-    alphabet = flags.load_alphabet(bytes_mode)
+    alphabet = flags.load_alphabet(bool(bytes_mode))
     size = package_model(flags.lm, words, alphabet, flags, EstimationFlags().layout())
     log.info(f"Package created in {flags.package}, with {size:,} dictionary entries.")

@@ -31,11 +31,8 @@ def main(flags: ImportFlags) -> Corpus:
     folders = visible(listing.parent for listing in listings)
     if not folders:
         raise DataError(f"{root} holds no wav.scp, nor does a folder in it. Give a data folder.")
-    return Corpus(
-        root,
-        {f"{folder.name}.csv": list(_rows(folder)) for folder in folders},
-        drop_noise_tags=True,
-    )
+    manifests = {f"{folder.name}.csv": list(_rows(folder)) for folder in folders}
+    return Corpus(root, manifests, drop_noise_tags=True)
 
 
 def _rows(folder: Path) -> Iterator[Row]:
@@ -92,9 +89,8 @@ def _table(path: Path) -> dict[str, tuple[Line, str]]:
 
 def _segment(entry: str) -> tuple[str, tuple[float, ...], int | None] | None:
     """The recording, the offset and duration, and the channel. An end of -1 is the recording's."""
-    if not (
-        found := re.fullmatch(r"(\S+)\s+(\S+)\s+(?:-1(?:\.0*)?|(\S+))(?:\s+(\d{1,3}))?", entry)
-    ):
+    found = re.fullmatch(r"(\S+)\s+(\S+)\s+(?:-1(?:\.0*)?|(\S+))(?:\s+(\d{1,3}))?", entry)
+    if not found:
         return None
     recording, start, end, channel = found.groups()
     if (times := segment_times(start, end or str(MAX_TIME_SECONDS))) is None:
