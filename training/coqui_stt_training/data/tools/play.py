@@ -72,8 +72,8 @@ def _play(flags: PlayFlags, pipe: BinaryIO | None) -> None:
     samples = read_recordings(flags.source)
     chosen = _choose(len(samples), flags, seed)
     for folder, suffix in ((flags.output, "wav"), (flags.spectrograms, "png")):
-        for index in chosen if folder else ():
-            if (taken := _file(folder, index, suffix)).exists() and not flags.force:
+        for index in chosen:
+            if folder and (taken := _file(folder, index, suffix)).exists() and not flags.force:
                 raise FlagError(f"{taken} exists. Choose another folder, or add --force.")
     for index in chosen:
         sample = samples[index]
