@@ -45,3 +45,18 @@ def test_a_piece_that_leaves_the_dictionary_loses(words):
     scorer = ctc.Scorer(0, 0, DATA / "full.arpa", alphabet)
     mixed = 0.9 * frames(["qq"], labels) + 0.1 * frames([words[0]], labels)
     assert ctc.ctc_beam_search_decoder(mixed, alphabet, 8, scorer=scorer)[0].transcript == words[0]
+
+
+@pytest.mark.parametrize("kept", [0, 1, 3])
+def test_pieces_that_start_with_a_space_score_as_their_characters_do(words, kept):
+    """With `kept` 0 the space is a label of its own, before the first word too."""
+    labels = LETTERS + sorted({f" {word[:n]}" for word in words for n in (1, 3)})
+    plain, extended = (ctc.Alphabet.from_labels(one) for one in (LETTERS, labels))
+    scorer = ctc.Scorer(1, 1, DATA / "full.arpa", plain)
+    options = {"scorer": scorer, "cutoff_top_n": 99, "beam_threshold": math.inf}
+    units = [unit for word in words for unit in (f" {word[:kept]}", *word[kept:])]
+    (by_pieces,) = ctc.ctc_beam_search_decoder(frames(units, labels), extended, 8, **options)
+    text = " ".join(words)
+    (by_letters,) = ctc.ctc_beam_search_decoder(frames(text, LETTERS), plain, 8, **options)
+    assert by_pieces.transcript == by_letters.transcript == text
+    assert by_pieces.confidence == pytest.approx(by_letters.confidence)

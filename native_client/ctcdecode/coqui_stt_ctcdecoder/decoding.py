@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from coqui_stt_ctcdecoder import _native
 from coqui_stt_ctcdecoder.alphabet import Alphabet
 from coqui_stt_ctcdecoder.errors import STT_ERR_OK
+from coqui_stt_ctcdecoder.pieces import marks_word_starts
 from coqui_stt_ctcdecoder.scorer import Scorer
 from coqui_stt_ctcdecoder.search import (
     DEFAULT_BEAM_THRESHOLD,
@@ -115,10 +116,16 @@ class DecoderState:
 def with_text(
     results: list[_native.Result], alphabet: Alphabet, score_offset: float = 0.0
 ) -> list[DecodeResult]:
+    def text(tokens: list[int]) -> str:
+        written = alphabet.Decode(tokens)
+        if marks_word_starts(alphabet.labels):
+            return " ".join(filter(None, written.split(" ")))
+        return written
+
     return [
         DecodeResult(
             result.confidence + score_offset,
-            alphabet.Decode(tokens := result.tokens),
+            text(tokens := result.tokens),
             tokens,
             result.timesteps,
         )

@@ -1,7 +1,7 @@
 """Lets a dictionary of characters serve a model that also writes sub-word pieces."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,13 @@ def without_pieces(labels: Sequence[bytes]) -> list[bytes]:
     return kept
 
 
+@lru_cache(maxsize=8)
+def marks_word_starts(labels: tuple[bytes, ...]) -> bool:
+    """Whether some pieces start with a space, as SentencePiece's do. The first word has one too."""
+    known = set(labels)
+    return any(label.startswith(b" ") and _is_piece(label, known) for label in labels)
+
+
 def for_classes(
     dictionary: Dictionary, labels: Sequence[bytes], classes: Sequence[bytes]
 ) -> tuple[Dictionary, list[bytes]]:
@@ -38,7 +45,7 @@ def for_classes(
 
 def _is_piece(label: bytes, known: set[bytes]) -> bool:
     parts = _characters(label)
-    return len(parts) > 1 and b" " not in parts and known.issuperset(parts)
+    return len(parts) > 1 and b" " not in parts[1:] and known.issuperset(parts)
 
 
 def _characters(label: bytes) -> tuple[bytes, ...]:
@@ -48,25 +55,36 @@ def _characters(label: bytes) -> tuple[bytes, ...]:
 def _with_pieces(
     dictionary: Dictionary, characters: Sequence[bytes], pieces: Sequence[bytes]
 ) -> Dictionary:
-    """Adds an arc wherever the arcs of a piece's characters follow one another."""
+    """Adds an arc wherever the arcs of a piece's characters follow one another.
+
+    A piece that starts a word has its one arc at the start. The search ends the word before it.
+    """
     states = np.frombuffer(dictionary.states, STATE).copy()
     counts = states["arcs"].astype(np.int64)
     sources = np.repeat(np.arange(len(states)), counts)
     places = np.repeat(states["first_arc"] - (np.cumsum(counts) - counts), counts)
     arcs = np.frombuffer(dictionary.arcs, ARC)[places + np.arange(len(sources))]
+    start = np.array([dictionary.start])
 
     @cache
     def moves(spelling: tuple[bytes, ...]) -> Moves:
         if len(spelling) == 1:
             chosen = arcs["symbol"] == characters.index(spelling[0]) + 1
             return sources[chosen], arcs["target"][chosen].astype(np.int64)
-        (starts, middles), (owners, ends) = moves(spelling[:-1]), moves(spelling[-1:])
+        starts, middles = (start, start) if spelling[:-1] == (b" ",) else moves(spelling[:-1])
+        owners, ends = moves(spelling[-1:])
         found = np.isin(middles, owners)
         return starts[found], ends[np.searchsorted(owners, middles[found])]
 
     labels = [*((character,) for character in characters), *map(_characters, pieces)]
-    starts, ends = (np.concatenate(part) for part in zip(*map(moves, labels), strict=True))
-    symbols = np.repeat(np.arange(len(labels)) + 1, [len(moves(label)[0]) for label in labels])
+    by_label = list(map(moves, labels))
+    if any(piece.startswith(b" ") for piece in pieces):
+        # Such a model writes a space before its first word, so a space may end no word.
+        starts, ends = by_label[space := characters.index(b" ")]
+        others = starts != start
+        by_label[space] = np.append(starts[others], start), np.append(ends[others], start)
+    starts, ends = (np.concatenate(part) for part in zip(*by_label, strict=True))
+    symbols = np.repeat(np.arange(len(labels)) + 1, [len(one) for one, _ in by_label])
     order, table = np.argsort(starts, kind="stable"), np.zeros(len(starts), ARC)
     table["symbol"] = table["output"] = symbols[order]
     table["target"] = ends[order]

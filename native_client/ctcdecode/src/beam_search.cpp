@@ -25,7 +25,8 @@ BeamSearch::BeamSearch(std::shared_ptr<const Settings> settings)
                std::exp(-settings_.beam_threshold)) {
   Symbol highest = settings_.lexicon ? settings_.lexicon->highest_symbol() : 0;
   for (const Label& label : settings_.labels) highest = std::max(highest, label.symbol);
-  symbols_share_bits_ = highest >= kSymbolBits;
+  // A piece that starts a word takes two arcs, so its bit too means only "perhaps".
+  symbols_share_bits_ = highest >= kSymbolBits || grammar_.has_word_starts();
   restart();
 }
 
@@ -162,7 +163,7 @@ inline void BeamSearch::offer(uint32_t parent, uint32_t label) {
   double weight = masses_[parent][label == prefix.label ? kInBlank : kAny] * frame_.weight(label);
   if (symbols_share_bits_) {
     const double gain =
-        label == grammar_.space() ? prefix.space_gain : grammar_.highest_label_gain();
+        grammar_.ends_word(label) ? prefix.space_gain : grammar_.highest_label_gain();
     if (weight * gain < cutoff_ || !grammar_.allows(past.position, label) ||
         keys_.find(extend_key(past.key, label)) != kNone) {
       return;
@@ -170,7 +171,7 @@ inline void BeamSearch::offer(uint32_t parent, uint32_t label) {
   }
   if (grammar_.ends_unit(past.position, label)) {
     const double gain = grammar_.complete_unit(past.position, past.tip, label).gain;
-    if (label == grammar_.space()) prefix.space_gain = gain;
+    if (grammar_.ends_word(label)) prefix.space_gain = gain;
     weight *= gain;
   }
   if (weight < cutoff_) return;

@@ -129,7 +129,9 @@ std::shared_ptr<Settings> make_settings(
           "The blank must be a class with no text and no symbol.");
   require(beam_size > 0 && smallest_beam > 0 && beam_threshold > 0, "The beam must have room.");
   std::vector<Label> classes;
-  for (const auto& [text, symbol] : labels) classes.push_back({text, symbol});
+  for (const auto& [text, symbol] : labels) {
+    classes.push_back({text, symbol, !character_units && text.size() > 1 && text[0] == ' '});
+  }
   return std::make_shared<Settings>(
       Settings{std::move(classes), blank, beam_size, beam_threshold, smallest_beam, cutoff_prob,
                cutoff_top_n, sum_alignments, std::move(lexicon), std::move(language_model),

@@ -12,7 +12,10 @@ Grammar::Grammar(const Settings& settings, const History& history)
       highest_label_gain_(settings.character_units ? gain_of(scorer_.highest_bonus()) : 1) {
   for (uint32_t label = 0; label < settings.labels.size(); ++label) {
     if (settings.labels[label].text == " ") space_ = label;
+    if (settings.labels[label].starts_word) word_starts_ |= set_of(settings.labels[label].symbol);
   }
+  space_set_ = set_of(settings.labels[space_].symbol);
+  if (has_word_starts()) highest_label_gain_ = std::max(highest_label_gain_, highest_space_gain_);
 }
 
 Grammar::Position Grammar::start() const {
@@ -20,13 +23,23 @@ Grammar::Position Grammar::start() const {
 }
 
 bool Grammar::allows(const Position& from, uint32_t label) const {
-  return !lexicon_ || lexicon_->follow(from.lexicon_state, settings_.labels[label].symbol) != kNone;
+  if (!lexicon_) return true;
+  const Label& next = settings_.labels[label];
+  if (!next.starts_word) return lexicon_->follow(from.lexicon_state, next.symbol) != kNone;
+  return allows(from, space_) && lexicon_->follow(lexicon_->start(), next.symbol) != kNone;
+}
+
+// Only the start state has arcs for such pieces. At the end of every word they would be millions.
+void Grammar::start_word(const Position& from, uint32_t label, Position& to) const {
+  const Symbol symbol = settings_.labels[label].symbol;
+  const uint32_t state = lexicon_ ? lexicon_->follow(lexicon_->start(), symbol) : 0;
+  to = {extend_key(kEmptyKey, label), state, from.lm_state, 1, 0};
 }
 
 Step Grammar::complete_unit(const Position& from, uint32_t tip, uint32_t label) {
   // A word does not include its space.
   const Step step = score_unit(from, tip, settings_.character_units ? label : settings_.blank);
-  if (label != space_ || settings_.space_score == 0) return step;
+  if (settings_.space_score == 0 || !ends_word(label)) return step;
   return Step(step.bonus + settings_.space_score, step.state);
 }
 
@@ -56,8 +69,8 @@ Step Grammar::score_unit(const Position& from, uint32_t tip, uint32_t last_label
     const std::string& last = settings_.labels[last_label].text;
     std::string unit(last.rbegin(), last.rend());
     for (uint32_t i = 0; i < from.unit_length; ++i, tip = history_[tip].previous) {
-      const std::string& text = settings_.labels[history_[tip].label].text;
-      for (size_t at = text.size(); at-- > 0;) unit += text[at];
+      const Label& label = settings_.labels[history_[tip].label];
+      for (size_t at = label.text.size(); at-- > label.starts_word;) unit += label.text[at];
     }
     std::reverse(unit.begin(), unit.end());
     return unit;

@@ -26,6 +26,7 @@ class Grammar {
 
   // `label` must be allowed. The language model's state is that of `from`; see complete_unit.
   void move(const Position& from, uint32_t label, Position& to) const {
+    if (settings_.labels[label].starts_word) return start_word(from, label, to);
     const Symbol symbol = settings_.labels[label].symbol;
     const bool is_open = !ends_unit(from, label);
     to.unit_key = is_open ? extend_key(from.unit_key, label) : kEmptyKey;
@@ -37,13 +38,19 @@ class Grammar {
   }
 
   SymbolSet next_symbols(const Position& from) const {
-    return lexicon_ ? lexicon_->symbols(from.lexicon_state) : ~SymbolSet{0};
+    if (!lexicon_) return ~SymbolSet{0};
+    const SymbolSet own = lexicon_->symbols(from.lexicon_state);
+    return own & space_set_ ? own | word_starts_ : own;
   }
   bool allows(const Position& from, uint32_t label) const;
 
   bool ends_unit(const Position& from, uint32_t label) const {
-    return settings_.character_units ? bytes_due_after(from, label) == 0 : label == space_;
+    return settings_.character_units ? bytes_due_after(from, label) == 0 : ends_word(label);
   }
+  bool ends_word(uint32_t label) const {
+    return label == space_ || settings_.labels[label].starts_word;
+  }
+  bool has_word_starts() const { return word_starts_ != 0; }
 
   // `label` must end a unit. `tip` is the prefix's node in the history.
   Step complete_unit(const Position& from, uint32_t tip, uint32_t label);
@@ -61,6 +68,7 @@ class Grammar {
   UnitScorer& scorer() { return scorer_; }
 
  private:
+  void start_word(const Position& from, uint32_t label, Position& to) const;
   uint32_t bytes_due_after(const Position& from, uint32_t label) const;
   Step score_unit(const Position& from, uint32_t tip, uint32_t last_label);
 
@@ -69,6 +77,7 @@ class Grammar {
   const Lexicon* lexicon_;
   UnitScorer scorer_;
   uint32_t space_;
+  SymbolSet space_set_, word_starts_ = 0;
   double highest_space_gain_, highest_label_gain_;
 };
 

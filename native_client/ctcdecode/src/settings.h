@@ -14,7 +14,8 @@ namespace ctc {
 // One output class of the acoustic model.
 struct Label {
   std::string text;
-  Symbol symbol;  // zero for the blank, and for a class that is never written
+  Symbol symbol;     // zero for the blank, and for a class that is never written
+  bool starts_word;  // a sub-word piece such as " the": a space, and then the start of a word
 };
 
 struct Settings {
