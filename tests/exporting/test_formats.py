@@ -92,6 +92,22 @@ def test_a_frozen_graph_of_any_size_hands_on_each_clips_own_state(models, tmp_pa
     np.testing.assert_allclose(cells[1:], cell, atol=1e-5)
 
 
+def test_onnx_past_2_gb_has_its_weights_in_a_second_file(models, tmp_path, monkeypatch):
+    flags = {**models["CONFORMER"], "export_dir": tmp_path, "export_onnx": True}
+    with monkeypatch.context() as patch:
+        for module in ("formats.onnx", "plan"):
+            patch.setattr(f"coqui_stt_training.exporting.{module}.LARGEST_FILE", 1000)
+        export(**flags)
+        graph, _card, data = export(**flags, remove_export=True)
+    assert data.stat().st_size > 10 * graph.stat().st_size
+    (wanted,) = checkpoint_outputs([speech()], **models["CONFORMER"])
+    np.testing.assert_allclose(
+        open_acoustic_model(graph).probabilities(speech()), wanted, atol=2e-3
+    )
+    export(**flags, remove_export=True)
+    assert not data.exists()
+
+
 def test_saved_models(models, tmp_path):
     flags = {"export_savedmodel": True, "export_dir": tmp_path, "remove_export": True}
     export(**models["NORMED_BYTES"], **flags)

@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from coqui_stt_training import align, api, audit, build_scorer, transcribe
 from coqui_stt_training.checkpoints.model_choice import choose_model
 from coqui_stt_training.data.audio import read_audio_file
 from coqui_stt_training.data.tools import data_set_tool
+from coqui_stt_training.hub.base_model import identify
 from coqui_stt_training.importers.readers import text_folder
 from coqui_stt_training.models.conformer.config import ConformerSpec
 from coqui_stt_training.models.deepspeech.config import DeepSpeechSpec
@@ -77,6 +79,17 @@ def _write_checkpoint(name, spec):
             path.unlink()
 
 
+def write_adapted(folder="adapted"):
+    """A head and LoRA, on a base that is named by a relative folder, `base`."""
+    spec = tiny.ENCODERS["w2v_bert with LoRA"]()
+    base = identify(str(tiny.W2V_BERT), "")
+    spec = replace(spec, tuning=replace(spec.tuning, base=replace(base, name="base")))
+    save_random_model(Path(folder), spec)
+    shutil.copytree(tiny.W2V_BERT, "base")
+    np.save(f"{folder}.npy", checkpoint_outputs([tiny.AUDIO], checkpoint_dir=folder)[0])
+    shutil.rmtree("base")
+
+
 def _write_everything():
     Path("corpus").mkdir()
     write_wav(CLIP, read_audio_file(DEMO / "clips/train-001.opus", 16000))
@@ -102,6 +115,7 @@ def _write_everything():
     Path("corpus/.import.lock").unlink()
     write_reports()
     write_packages()
+    write_adapted()
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from coqui_stt_training.importers.readers import text_folder
 from tests import runs
 from tests.exporting.helpers import checkpoint_outputs
 from tests.formats.make_files import CLIP, WORDS, write_packages, write_reports
+from tests.pretrained import tiny
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("[0-9]*/exports"))
 MODELS = ("deepspeech", "conformer", "wav2vec2")
@@ -139,3 +140,10 @@ def test_reports_keep_their_keys(release):
     assert len(stored) >= 6
     for path in stored:
         assert keys(records(path.relative_to(release))) >= keys(records(path)), path.name
+
+
+@pytest.mark.parametrize("sample", Path(__file__).parent.glob("*/adapted"))
+def test_an_adapted_checkpoint_gives_the_same_outputs_on_its_base(sample):
+    shutil.copytree(tiny.W2V_BERT, "base")
+    (outputs,) = checkpoint_outputs([tiny.AUDIO], checkpoint_dir=sample)
+    np.testing.assert_allclose(outputs, np.load(f"{sample}.npy"), atol=2e-3)

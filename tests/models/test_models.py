@@ -27,6 +27,7 @@ SPECS = {
     "conformer": CONFORMER,
     "wav2vec2": tiny.spec(tiny.BASE),
     "wav2vec2 with layer norm first": tiny.spec(tiny.LARGE),
+    **{name: make() for name, make in tiny.ENCODERS.items()},
     "toy": ToySpec(DEEPSPEECH.alphabet, 16000, 25, 10),
 }
 

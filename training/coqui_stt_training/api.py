@@ -102,7 +102,7 @@ def export(config: SttConfig) -> list[Path]:
     choice = choose_model(config, "evaluate", list)
     check_model(config, plan, choice.spec)
     mention_unused_flags(config, plan, choice.spec)
-    acoustic = load_acoustic_model(config, choice)
+    acoustic = load_acoustic_model(config.overriding({"frozen_precision": "float32"}), choice)
     from coqui_stt_training.exporting.pipeline import run_export
 
     with activity("exporting"):
@@ -141,4 +141,4 @@ def load_acoustic_model(config: SttConfig, choice: ModelChoice) -> "AcousticMode
     if choice.checkpoint:
         choice.checkpoint.announce()
     with activity("loading the model"):
-        return AcousticModel(load_model(choice))
+        return AcousticModel(load_model(choice, frozen_precision=config.frozen_precision))

@@ -66,8 +66,8 @@ class Frames:
 
 
 def space_labels(alphabet: Alphabet) -> list[int]:
-    """Empty if the alphabet is for a script without spaces."""
-    return [] if alphabet.unknown_characters(" ") else alphabet.encode(" ")
+    """Empty for a script without spaces, and where a word's first piece has the space."""
+    return alphabet.encode(alphabet.word_separator)
 
 
 def _loud_frames(audio: Waveform, count: int, hop: float) -> NDArray[np.bool_]:

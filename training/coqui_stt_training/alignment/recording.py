@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from coqui_stt_training.alignment import cutting
-from coqui_stt_training.alignment.emissions import Frames, space_labels
+from coqui_stt_training.alignment.emissions import Frames
 from coqui_stt_training.alignment.forced_alignment import force_align
 from coqui_stt_training.alignment.formats import Alignment, output_paths, write_alignment
 from coqui_stt_training.alignment.timestamps import Interval, time_words
@@ -80,7 +80,7 @@ class RecordingJob:
         for path in output_paths(self._stem, self._formats).values():
             log.info(f"Wrote {path}.")
         if config.cut_manifest:
-            longest, space = config.max_clip_ms / 1000, alphabet.decode(space_labels(alphabet))
+            longest, space = config.max_clip_ms / 1000, alphabet.word_separator
             self._cut(list(cutting.choose_clips(alignment, frames, ctc_path, longest, space)))
 
     def _cut(self, clips: list[Interval]) -> None:

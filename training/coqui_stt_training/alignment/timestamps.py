@@ -102,7 +102,7 @@ def _onsets(
     times: list[float] = []
     confidences: list[float] = []
     for index in range(word.first, word.stop):
-        text = alphabet.labels[labels[index]]
+        text = alphabet.labels[labels[index]].removeprefix(" ")
         if alphabet.bytes_mode and "\x80" <= text < "\xc0":  # not a character's first byte
             continue
         first, stop = ctc_path.starts[index], ctc_path.stops[index]

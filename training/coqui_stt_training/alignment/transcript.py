@@ -48,10 +48,8 @@ class Script:
     @classmethod
     def from_labels(cls, labels: list[int], alphabet: Alphabet) -> "Script":
         """What a decoder wrote."""
-        space = space_labels(alphabet)
-        stops = [index for index, label in enumerate(labels) if label in space]
-        spans = zip([0, *(stop + 1 for stop in stops)], [*stops, len(labels)], strict=True)
-        words = [ScriptWord(alphabet.decode(labels[a:b]), a, b) for a, b in spans if a < b]
+        spans = alphabet.word_spans(labels)
+        words = [ScriptWord(alphabet.decode(labels[a:b]), a, b) for a, b in spans]
         return cls([word for word in words if word.text.strip()], labels)
 
     @property

@@ -13,8 +13,10 @@ from coqui_stt_training.auditing.output_checks import check_outputs
 from coqui_stt_training.auditing.quality_checks import check_quality
 from coqui_stt_training.auditing.source import Role, Source
 from coqui_stt_training.base.log import counted
+from coqui_stt_training.checkpoints.adaptation_choice import Budget, with_adaptation
 from coqui_stt_training.checkpoints.starting_point import Purpose
-from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.config.model_flags import ModelFlags
+from coqui_stt_training.config.settings import SttConfig, parse_seconds
 from coqui_stt_training.data.augmentation.pipeline import Augmenter, refuse_missing_domains
 from coqui_stt_training.data.augmentation.spec import parse_augmentations
 from coqui_stt_training.data.manifest import check_source
@@ -58,12 +60,21 @@ def run_audit(config: SttConfig, purpose: Purpose) -> Audit:
     model = check_model(
         config, purpose, lambda: (text for source in read for text in source.transcripts), findings
     )
-    refuse_missing_domains(augmenter.augmentations, model.spec.front_end, model.spec.model_type)
     measure = measure_lengths if config.skip_data_audit else measure_clips
     for source in read:
         source.measurements, failures = measure(source.name, source.samples, bars)
         row_checks.check_audio(source, failures, config)
         row_checks.check_paths(source, config.forbid_audio_path_contains)
+    seconds = {
+        role: sum(float(sources[name].seconds[sources[name].usable].sum()) for name in sets[role])
+        for role in sets
+    }
+    time = parse_seconds("max_time", config.max_time)
+    budget = Budget(seconds["train"], seconds["dev"] + seconds["metrics"], time)
+    if model.choice and budget.training_audio:
+        choice = with_adaptation(model.choice, config.part(ModelFlags), budget)
+        model = CheckedModel(choice, choice.spec, choice.spec.alphabet)
+    refuse_missing_domains(augmenter.augmentations, model.spec.front_end, model.spec.model_type)
     if not config.skip_data_audit:
         row_checks.check_transcripts(read, model.alphabet, findings)
         for source in read:
@@ -72,7 +83,7 @@ def run_audit(config: SttConfig, purpose: Purpose) -> Audit:
         check_quality(read, model.alphabet, findings)
         row_checks.check_recordings(augmenter, bars, findings)
         check_scorer(config, model.alphabet, findings)
-        check_outputs(config, model.spec, trains, findings)
+        check_outputs(config, model.spec, budget if trains else None, findings)
     audit = Audit(sets, sources, model, findings, config.on_bad_samples == "skip")
     for source in read:
         if source.is_readable and not source.usable.any():

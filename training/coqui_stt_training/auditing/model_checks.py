@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from coqui_stt_training.auditing.findings import Finding, Findings, Kind
-from coqui_stt_training.base.errors import CheckpointError, FlagError, SttError
+from coqui_stt_training.base.errors import CheckpointError, FlagError, SttError, Unopenable
 from coqui_stt_training.checkpoints.alphabet_choice import Transcripts, asked_alphabet
 from coqui_stt_training.checkpoints.folder import SEARCH_ORDER
 from coqui_stt_training.checkpoints.model_choice import ModelChoice, choose_model
@@ -33,7 +33,7 @@ def check_model(
         choice = choose_model(config, purpose, transcripts)
         return CheckedModel(choice, choice.spec, choice.spec.alphabet)
     except SttError as error:
-        if config.skip_data_audit or isinstance(error, FlagError):
+        if config.skip_data_audit or isinstance(error, FlagError | Unopenable):
             raise
         if not isinstance(error, CheckpointError):
             alphabet = _report_alphabet(error, findings)

@@ -1,17 +1,21 @@
 """Whether a run will be able to write what it makes. Nothing is created by asking."""
 
+import glob
+import math
 import os
 import shutil
 import tempfile
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from coqui_stt_training.auditing.findings import Finding, Findings, Kind
 from coqui_stt_training.base.errors import FlagError, is_disk_full
+from coqui_stt_training.checkpoints.adaptation_choice import Budget
 from coqui_stt_training.checkpoints.pointers import BEST, LAST
 from coqui_stt_training.config.settings import SttConfig
-from coqui_stt_training.config.training_flags import CheckpointFlags
+from coqui_stt_training.models.encoder import CACHE_FOLDER, CachedLayers
 from coqui_stt_training.models.spec import ModelSpec
 
 REPORT_SUFFIXES = (".json", ".html", ".htm")
@@ -57,11 +61,14 @@ def is_same_file(first: str | Path, second: str | Path) -> bool:
     return os.path.realpath(first) == os.path.realpath(second)
 
 
-def check_outputs(config: SttConfig, spec: ModelSpec, trains: bool, findings: Findings) -> None:
+def check_outputs(
+    config: SttConfig, spec: ModelSpec, budget: Budget | None, findings: Findings
+) -> None:
+    """There is a `budget` if the run trains."""
     files = {"audit_report": config.audit_report}
     files["test_output_file"] = config.test_output_file if config.test_files else ""
     obstacles = {flag: obstacle_to_file(Path(path)) for flag, path in files.items() if path}
-    if trains:
+    if budget:
         save_flag = "checkpoint_dir" if config.checkpoint_dir else "save_checkpoint_dir"
         folders = {save_flag: config.save_checkpoint_dir, "summary_dir": config.summary_dir}
         folders["feature_cache"] = config.feature_cache and str(Path(config.feature_cache).parent)
@@ -69,7 +76,7 @@ def check_outputs(config: SttConfig, spec: ModelSpec, trains: bool, findings: Fi
         if obstacles.get(save_flag) and not config.is_set("summary_dir"):
             del obstacles["summary_dir"]
         if config.save_checkpoint_dir and not obstacles[save_flag]:
-            _check_disk_space(config, spec, findings)
+            _check_disk_space(config, spec, budget, findings)
     for flag, obstacle in obstacles.items():
         if obstacle:
             findings.add(obstacle.kind, Finding(f"--{flag} {getattr(config, flag)}: {obstacle}"))
@@ -100,22 +107,39 @@ def _nearest_existing(path: Path) -> Path:
     return next(p for p in (path.absolute(), *path.absolute().parents) if os.path.lexists(p))
 
 
-def _check_disk_space(config: CheckpointFlags, spec: ModelSpec, findings: Findings) -> None:
+def _check_disk_space(
+    config: SttConfig, spec: ModelSpec, budget: Budget, findings: Findings
+) -> None:
     folder = Path(config.save_checkpoint_dir)
-    each = _BYTES_PER_PARAMETER * spec.parameter_count
+    each = _BYTES_PER_PARAMETER * sum(map(math.prod, spec.stored_shapes().values()))
     count = max(1, config.max_to_keep) + _EXTRA_CHECKPOINTS
     # The checkpoints already there make way for new ones, but only after one has been written.
-    present = sum(
-        path.stat().st_size for series in (BEST, LAST) for path in folder.glob(f"{series.stem}-*")
-    )
-    needed = max(each, count * each - present)
-    free = shutil.disk_usage(_nearest_existing(folder)).free
-    if free < needed:
-        detail = (
-            f"{folder}: {count} checkpoints of {_in_units(each)} need {_in_units(needed)} more, "
-            f"and {_in_units(free)} is free"
-        )
-        findings.add(Kind.disk_space, Finding(detail))
+    present = _size(path for series in (BEST, LAST) for path in folder.glob(f"{series.stem}-*"))
+    needs = [
+        (folder, f"{count} checkpoints of {_in_units(each)}", max(each, count * each - present))
+    ]
+    if isinstance(cached := spec.front_end, CachedLayers):
+        prefix = Path(config.feature_cache or folder / CACHE_FOLDER / "outputs")
+        frames = (cached.copies * budget.training_audio + budget.dev_audio) * 1000 / cached.hop_ms
+        present = _size(prefix.parent.glob(f"{glob.escape(prefix.name)}.*"))
+        needed = max(0, int(2 * frames * cached.width) - present)
+        needs.append((prefix.parent, "the frozen layers' outputs", needed))
+    for place, _, _ in needs:
+        disk = _nearest_existing(place)
+        shared = [
+            one for one in needs if _nearest_existing(one[0]).stat().st_dev == disk.stat().st_dev
+        ]
+        free = shutil.disk_usage(disk).free
+        if free < sum(needed for _, _, needed in shared):
+            parts = " and ".join(f"{what} need {_in_units(size)} more" for _, what, size in shared)
+            findings.add(
+                Kind.disk_space, Finding(f"{place}: {parts}, and {_in_units(free)} is free")
+            )
+            return
+
+
+def _size(paths: Iterable[Path]) -> int:
+    return sum(path.stat().st_size for path in paths)
 
 
 def _in_units(byte_count: int) -> str:

@@ -34,6 +34,10 @@ class Diverged(SttError):
     """Training has ruined the weights."""
 
 
+class Unopenable(SttError):
+    """A checkpoint needs a newer release, or its base. That is no reason to try an older one."""
+
+
 class Stopped(KeyboardInterrupt):
     """A signal ended the work. Like Ctrl-C, it passes through `except Exception`."""
 

@@ -2,8 +2,10 @@
 
 import math
 import os
+import timeit
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -57,3 +59,25 @@ def _control_groups(controller: str) -> Iterator[Path]:
             own = Path(path.lstrip("/"))
             for level in (own, *own.parents):
                 yield _CGROUP_ROOT / (controller if controllers else "") / level
+
+
+def has_gpu() -> bool:
+    """A guess that needs no TensorFlow: NVIDIA's driver sees one, and it is not hidden."""
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return not is_hidden and any(Path("/dev").glob("nvidia[0-9]*"))
+
+
+def has_bfloat16() -> bool:
+    """Whether the CPU multiplies it natively. Emulated, it is slower than float32."""
+    with suppress(OSError):
+        return not {"avx512_bf16", "amx_bf16"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
+    return False
+
+
+@cache
+def operations_a_second() -> float:
+    """Floating-point ones, in the best of a few matrix products."""
+    import numpy as np
+
+    matrix = np.ones((1024, 1024), np.float32)
+    return 2 * 1024**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=10))

@@ -32,7 +32,7 @@ def checkpoints_to_average(chosen: Checkpoint, count: int) -> list[Checkpoint]:
 
 def mean_weights(checkpoints: Sequence[Checkpoint], spec: ModelSpec) -> dict[str, Floats]:
     means = {}
-    for name, shape in spec.weight_shapes().items():
+    for name, shape in spec.stored_shapes().items():
         total = np.zeros(shape, np.float64)
         for checkpoint in checkpoints:
             total += checkpoint.bundle.read(name)

@@ -49,6 +49,7 @@ class Bundle:
 
     def __init__(self, prefix: Path) -> None:
         self.prefix = prefix
+        self._base: Tensors | None = None
         index = Path(f"{prefix}.index")
         try:
             records = dict(_table_records(index.read_bytes()))
@@ -62,9 +63,15 @@ class Bundle:
         self.shapes = {name: entry.shape for name, entry in self._entries.items()}
 
     def __contains__(self, name: str) -> bool:
-        return name in self._entries
+        return name in self.shapes
+
+    def stand_on(self, base: Tensors) -> None:
+        """`base` supplies the tensors that this lacks."""
+        self._base, self.shapes = base, base.shapes | self.shapes
 
     def read(self, name: str) -> NDArray[Any]:
+        if self._base and name not in self._entries:
+            return self._base.read(name)
         entry = self._entries[name]
         content = bytearray()
         for chunk in self._checked_chunks(name):

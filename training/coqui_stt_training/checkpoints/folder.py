@@ -29,6 +29,8 @@ class Checkpoint:
     alphabet: Alphabet | None
     training: dict[str, Any]
     """The trainer's state. Empty in Coqui STT's and DeepSpeech's checkpoints."""
+    is_published: bool = False
+    """Whether it stands for a --pretrained_model."""
 
     @property
     def prefix(self) -> Path:
@@ -50,6 +52,10 @@ def open_checkpoint(prefix: Path, series: Series) -> Checkpoint:
         alphabet = legacy.recorded_alphabet(bundle)
         return Checkpoint(bundle, series, DeepSpeechSpec, settings, labels, alphabet, {})
     spec, training = decode_record(bundle.read(RECORD_TENSOR).tobytes(), str(prefix))
+    if spec.base:
+        from coqui_stt_training.hub.base_model import open_base  # It opens checkpoints too.
+
+        bundle.stand_on(open_base(spec.base, prefix, spec.alphabet))
     settings = {f.name: getattr(spec, f.name) for f in fields(spec) if f.name != "alphabet"}
     alphabet = spec.alphabet
     return Checkpoint(bundle, series, type(spec), settings, alphabet.size, alphabet, training)

@@ -8,13 +8,21 @@ from coqui_stt_training.models.model import Model
 from coqui_stt_training.text.alphabet import Alphabet
 
 
-def load_model(choice: ModelChoice, seed: int = 0) -> Model:
+def load_model(
+    choice: ModelChoice, seed: int = 0, frozen_precision: str = "float32", is_training: bool = False
+) -> Model:
     checkpoint, fresh = choice.checkpoint, set(choice.spec.weights_of(choice.dropped_layers))
 
     def stored(name: str) -> Floats | None:
-        return None if checkpoint is None or name in fresh else checkpoint.bundle.read(name)
+        # `ModelChoice` has made sure that only added weights can be missing.
+        is_stored = checkpoint and name not in fresh and name in checkpoint.bundle
+        return checkpoint.bundle.read(name) if checkpoint and is_stored else None
 
-    model = Model.build(choice.spec, seed, stored)
+    if in_bfloat16 := choice.spec.bfloat16_weights(frozen_precision, is_training):
+        log.info("Frozen layers multiply in bfloat16. --frozen_precision float32 is exact.")
+    elif frozen_precision == "bfloat16":
+        log.warn("--frozen_precision has no effect: it needs a frozen pretrained encoder.")
+    model = Model.build(choice.spec, seed, stored, in_bfloat16)
     if checkpoint and len(choice.dropped_layers) == 1:
         _keep_shared_labels(model, checkpoint)
     return model
@@ -23,7 +31,8 @@ def load_model(choice: ModelChoice, seed: int = 0) -> Model:
 def _keep_shared_labels(model: Model, source: Checkpoint) -> None:
     """A new alphabet's output layer starts from the old one wherever their labels agree."""
     old, new = source.alphabet, model.spec.alphabet
-    if old is None or old == new:
+    heads = [name for name in model.spec.added_weights() if name.startswith("head/")]
+    if old is None or old == new or any(name not in source.bundle for name in heads):
         return
     columns = {label: column for column, label in enumerate(_label_bytes(old))}
     shared = {c: columns[label] for c, label in enumerate(_label_bytes(new)) if label in columns}

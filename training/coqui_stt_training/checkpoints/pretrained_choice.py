@@ -15,12 +15,12 @@ def to_use(config: SttConfig, asked: Alphabet | None) -> tuple[Checkpoint, Alpha
     name, model = config.pretrained_model, _open(config)
     if model.vocabulary is None:
         raise CheckpointError(
-            f"{name} has no CTC head with a vocab.json, so it cannot write text. "
+            f"{name} has no CTC head with a vocabulary, so it cannot write text. "
             "Fine-tune it first, with --train_files and --checkpoint_dir."
         )
     if 0 < config.encoder_layers < model.full_depth:
         log.warn(f"Without fine-tuning, {name} needs all its layers. Drop --encoder_layers.")
-    alphabet = asked or model.vocabulary.alphabet
+    alphabet = model.vocabulary.with_pieces(asked) if asked else model.vocabulary.alphabet
     checkpoint = model.as_checkpoint(alphabet)
     if checkpoint.alphabet != alphabet:
         known = checkpoint.alphabet.labels if checkpoint.alphabet else ()
@@ -39,11 +39,15 @@ def to_fine_tune(
     if alphabet is None:
         alphabet = Alphabet.from_texts(transcripts())
         if model.vocabulary and set(alphabet.labels) <= set(model.vocabulary.columns):
-            alphabet = model.vocabulary.alphabet
+            alphabet = model.vocabulary.alphabet.characters
         else:
             log.notice(f"Using the {alphabet.size} characters of the transcripts as the alphabet.")
+    if model.vocabulary and not config.bpe_vocab_size:
+        alphabet = model.vocabulary.with_pieces(alphabet)
     return model.as_checkpoint(alphabet), alphabet
 
 
 def _open(config: SttConfig) -> Pretrained:
-    return Pretrained(config.pretrained_model, config.encoder_layers)
+    return Pretrained(
+        config.pretrained_model, config.encoder_layers, language=config.pretrained_language
+    )

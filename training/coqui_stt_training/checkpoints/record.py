@@ -6,23 +6,27 @@ import typing
 from collections.abc import Mapping
 from typing import Any
 
-from coqui_stt_training.base.errors import CheckpointError, SttError
+from coqui_stt_training.base.errors import CheckpointError, Unopenable
 from coqui_stt_training.models.registry import FAMILIES, family
 from coqui_stt_training.models.spec import ModelSpec
+from coqui_stt_training.models.tuning import Tuning
 from coqui_stt_training.text.alphabet import Alphabet
 
 RECORD_TENSOR = "coqui_stt_training/record"
-FORMAT_VERSION = 1
-
-
-class NewerFormat(SttError):
-    """Not damage, so never a reason to fall back to an older checkpoint."""
+FORMAT_VERSION = 2
 
 
 def encode_record(spec: ModelSpec, training: Mapping[str, Any]) -> bytes:
     settings = {spec.stored_names.get(n, n): value for n, value in dataclasses.asdict(spec).items()}
+    # Version 2 added the tuning. Without one, release 2.0 still reads the record.
+    if settings.get("tuning") == dataclasses.asdict(Tuning()):
+        del settings["tuning"]
     model = {"model_type": spec.model_type, **settings}
-    record = {"format_version": FORMAT_VERSION, "model": model, "training": training}
+    record = {
+        "format_version": FORMAT_VERSION if "tuning" in settings else 1,
+        "model": model,
+        "training": training,
+    }
     return json.dumps(record).encode()
 
 
@@ -30,10 +34,10 @@ def decode_record(content: bytes, where: str) -> tuple[ModelSpec, dict[str, Any]
     try:
         record = json.loads(content)
         if record["format_version"] > FORMAT_VERSION:
-            raise NewerFormat(f"{where} was written by a later release. Upgrade to open it.")
+            raise Unopenable(f"{where} was written by a later release. Upgrade to open it.")
         model = dict(record["model"])
         if (model_type := model.pop("model_type")) not in FAMILIES:
-            raise NewerFormat(
+            raise Unopenable(
                 f"{where} holds a {model_type!r:.60} model, which needs a newer release. "
                 "Upgrade to open it."
             )
@@ -44,10 +48,17 @@ def decode_record(content: bytes, where: str) -> tuple[ModelSpec, dict[str, Any]
         alphabet["labels"] = tuple(alphabet["labels"])
         kinds = typing.get_type_hints(spec_class)
         if unknown := sorted(model.keys() - kinds.keys()):
-            raise NewerFormat(
+            raise Unopenable(
                 f"{where} sets {unknown[0]!r:.60}, which needs a newer release. Upgrade to open it."
             )
-        settings = {name: kinds[name](value) for name, value in model.items()}
+        settings = {name: _typed(kinds[name], value) for name, value in model.items()}
         return spec_class(Alphabet(**alphabet), **settings), dict(record["training"])
     except (ValueError, LookupError, TypeError) as error:
         raise CheckpointError(f"{where} has a damaged description of its model") from error
+
+
+def _typed(kind: Any, value: Any) -> Any:
+    if not dataclasses.is_dataclass(kind):
+        return kind(value)
+    kinds = typing.get_type_hints(kind)
+    return kind(**{name: _typed(kinds[name], one) for name, one in dict(value).items()})  # type: ignore[operator]

@@ -45,6 +45,7 @@ def run_origin(config: SttConfig) -> dict[str, Any]:
     source = "" if _loads_own_folder(config) else str(Path(config.load_checkpoint_dir).resolve())
     if name := config.pretrained_model:
         source = f"pretrained {Path(name).resolve() if Path(name).is_dir() else name}"
+        source += config.pretrained_language and f" in {config.pretrained_language}"
     return {"source": source, "drop_source_layers": config.drop_source_layers}
 
 

@@ -48,6 +48,8 @@ class CheckpointStore:
         earlier: Sequence[str],
     ) -> Path:
         """Write `name`, make `listing` the series, and remove those of `earlier` that left it."""
+        inherited = self._spec.weight_shapes().keys() - self._spec.stored_shapes().keys()
+        tensors = {name: tensor for name, tensor in tensors.items() if name not in inherited}
         record = np.frombuffer(encode_record(self._spec, training), np.uint8)
         staging = self.folder / _STAGING
         try:

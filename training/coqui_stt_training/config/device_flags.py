@@ -29,4 +29,9 @@ class DeviceFlags(Flags):
     train_cudnn: bool = flag(False, "Not needed: on a GPU the LSTM always runs on cuDNN.")
     load_cudnn: bool = flag(False, "Not needed: cuDNN-trained checkpoints always load.")
     automatic_mixed_precision: bool = flag(False, "On a GPU, train in float16 where that is safe.")
+    frozen_precision: str = flag(
+        "auto",
+        "Of a pretrained encoder's frozen weights. auto: bfloat16 if the CPU has it.",
+        choices=("auto", "float32", "bfloat16"),
+    )
     log_placement: bool = flag(False, "Log the device of each operation.")

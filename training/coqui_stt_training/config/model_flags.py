@@ -16,14 +16,27 @@ class ModelFlags(Flags):
 
     model_type: str = flag(
         "deepspeech",
-        "The network. To train from scratch, use conformer; wav2vec2 needs pretrained_model.",
+        "The network. To train from scratch, use conformer; a pretrained_model has its own.",
         choices=FAMILIES,
     )
     pretrained_model: str = flag(
-        "", "A wav2vec 2.0 model to use or fine-tune: its Hugging Face name, or its folder."
+        "", "A model to use or adapt: its Hugging Face name, or its folder."
     )
+    pretrained_language: str = flag("", "For MMS: the code of the adapter to load, such as aka.")
     encoder_layers: int = flag(
         0, "Keep only its lowest N transformer layers; 0 all.", least=0, most=1000
+    )
+    adaptation: str = flag(
+        "auto",
+        "What learns: a head on its frozen layers, low-rank terms in them, or all their weights.",
+        choices=("auto", "head", "lora", "full"),
+    )
+    tuned_layers: list[int] = flag(
+        [], "FIRST LAST: only these layers learn, counted from 1.", least=1, most=1000
+    )
+    lora_rank: int = flag(16, "The rank of LoRA's terms.", least=1, most=1024)
+    cached_copies: int = flag(
+        0, "Speeds at which frozen layers run on each clip; 0 as time allows.", least=0, most=100
     )
     model_size: str = flag(
         "small", "The Conformer's size.", choices=("tiny", "small", "medium", "large")
@@ -50,6 +63,11 @@ class ModelFlags(Flags):
         for name in ("dropout_rate2", "dropout_rate3", "dropout_rate6"):
             if getattr(self, name) < 0:
                 setattr(self, name, self.dropout_rate)
+        if self.pretrained_language and not self.pretrained_model:
+            raise FlagError("--pretrained_language needs --pretrained_model. Give that too.")
+        layers = self.tuned_layers
+        if len(layers) not in (0, 2) or layers != sorted(layers):
+            raise FlagError("--tuned_layers takes the first and the last, such as 9 16.")
         for name in ("feature_win_len", "feature_win_step"):
             if getattr(self, name) * self.audio_sample_rate % 1000:
                 raise FlagError(

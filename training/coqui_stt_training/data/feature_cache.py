@@ -21,7 +21,8 @@ FORMAT_VERSION = 1
 class FeatureCache:
     """Safe to use from any thread. A cache that fails is given up with a warning."""
 
-    def __init__(self, prefix: str, settings: str, width: int) -> None:
+    def __init__(self, prefix: str, settings: str, width: int, dtype: str = "<f4") -> None:
+        self._dtype = dtype
         self.path = Path(f"{prefix}.features-v{FORMAT_VERSION}.sqlite")
         self._settings = settings
         self._width = width
@@ -40,10 +41,15 @@ class FeatureCache:
         described = f"{self._settings} {identity} {version}"
         key = hashlib.sha256(described.encode("utf-8", "backslashreplace")).digest()
         if found := self._execute("SELECT frames FROM features WHERE key = ?", key):
-            return np.frombuffer(found[0], "<f4").reshape(-1, self._width)
-        features = compute()
-        self._execute("REPLACE INTO features VALUES (?, ?)", key, features.astype("<f4").tobytes())
-        return features
+            return (
+                np.frombuffer(found[0], self._dtype)
+                .astype("f", copy=False)
+                .reshape(-1, self._width)
+            )
+        # As a later reading gives them, so that a resumed run is the same.
+        features = compute().astype(self._dtype, copy=False)
+        self._execute("REPLACE INTO features VALUES (?, ?)", key, features.tobytes())
+        return features.astype("f", copy=False)
 
     def clear(self) -> None:
         self._execute("DELETE FROM features")

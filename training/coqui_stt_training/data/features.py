@@ -3,17 +3,18 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cache
-from typing import Protocol, TypeVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
-Rows = TypeVar("Rows")
+Rows = Any
+"""[frames, width], with the arithmetic operators."""
 
 
-class Math(Protocol[Rows]):
+class Math(Protocol):
     """What a front end computes with: NumPy in the loader, and a graph's nodes in an export."""
 
     def product(self, rows: Rows, matrix: Floats) -> Rows: ...
@@ -23,8 +24,14 @@ class Math(Protocol[Rows]):
     def log(self, rows: Rows, floor: float = 0.0, offset: float = 0.0) -> Rows:
         """Of at least `floor`, or else of `rows` plus `offset`."""
 
-    def standardize(self, rows: Rows, epsilon: float) -> Rows:
-        """Each column to mean 0 and variance 1."""
+    def centre(self, rows: Rows) -> Rows:
+        """Each column to mean 0."""
+
+    def variance(self, centred: Rows, unbiased: bool = False) -> Rows:
+        """Of each column."""
+
+    def limit_range(self, rows: Rows, depth: float) -> Rows:
+        """Raises what is more than `depth` below the largest value of all."""
 
 
 class _NumpyMath:
@@ -42,11 +49,15 @@ class _NumpyMath:
     def log(self, rows: Floats, floor: float = 0.0, offset: float = 0.0) -> Floats:
         return np.log(np.maximum(rows, floor) if floor else rows + offset)
 
-    def standardize(self, rows: Floats, epsilon: float) -> Floats:
-        if len(rows):
-            rows = rows - rows.mean(axis=0)
-            rows /= np.sqrt(np.square(rows).mean(axis=0) + epsilon)
-        return rows
+    def centre(self, rows: Floats) -> Floats:
+        return np.asarray(rows - rows.mean(axis=0))
+
+    def variance(self, centred: Floats, unbiased: bool = False) -> Floats:
+        correction = len(centred) / max(1, len(centred) - 1) if unbiased else 1
+        return np.asarray(np.square(centred).mean(axis=0) * correction)
+
+    def limit_range(self, rows: Floats, depth: float) -> Floats:
+        return np.asarray(np.maximum(rows, rows.max() - depth))
 
 
 @dataclass(frozen=True)
@@ -82,23 +93,45 @@ class FrontEnd(ABC):
 class Spectral(FrontEnd):
     """A front end that goes by way of a power spectrogram."""
 
+    preemphasis: ClassVar[float] = 0.0
+    # Whether each window is centred on its hop, and if so whether the ends are mirrored.
+    is_centred: ClassVar[bool] = False
+    reflects: ClassVar[bool] = False
+
+    @property
+    def padding(self) -> tuple[int, int]:
+        half = self.window_samples // 2
+        return (half, self.window_samples - self.hop_samples - half) if self.is_centred else (0, 0)
+
+    def frame_count(self, samples: int) -> int:
+        is_long_enough = samples >= self.window_samples
+        return super().frame_count(samples + sum(self.padding)) if is_long_enough else 0
+
+    def tapered(self, frames: NDArray[Any]) -> NDArray[np.float64]:
+        """All that is done to a frame before its Fourier transform. It must be linear."""
+        return np.asarray(frames * periodic_hann(self.window_samples))
+
     @property
     def fft_size(self) -> int:
         return 1 << (self.window_samples - 1).bit_length()
 
     @abstractmethod
-    def define(self, power: Rows, math: Math[Rows]) -> Rows:
+    def define(self, power: Rows, math: Math) -> Rows:
         """[frames, fft_size / 2 + 1] to [frames, width]."""
 
     def from_power(self, power: Floats) -> Floats:
-        return self.define(power, _NumpyMath())
+        return self.define(power, _NumpyMath()) if len(power) else np.zeros((0, self.width), "f")
 
     def power_spectrogram(self, audio: Floats) -> Floats:
         if len(audio) < self.window_samples:
             return np.zeros((0, self.fft_size // 2 + 1), np.float32)
+        if self.preemphasis:
+            audio = audio - self.preemphasis * np.pad(audio, (1, 0))[:-1]
+        if self.is_centred:
+            audio = np.pad(audio, self.padding, "reflect" if self.reflects else "constant")
         frames = sliding_window_view(audio, self.window_samples)[:: self.hop_samples]
         # In float64, as TensorFlow does: float32 would put a noise floor under quiet bands.
-        spectrum = np.fft.rfft(frames * periodic_hann(self.window_samples), self.fft_size)
+        spectrum = np.fft.rfft(self.tapered(frames), self.fft_size)
         return np.square(np.abs(spectrum.astype(np.complex64)))
 
     def __call__(self, audio: Floats) -> Floats:
@@ -116,7 +149,7 @@ class Mfcc(Spectral):
     def width(self) -> int:
         return self.coefficients
 
-    def define(self, power: Rows, math: Math[Rows]) -> Rows:
+    def define(self, power: Rows, math: Math) -> Rows:
         filters = mel_filters(self.sample_rate, self.fft_size, self.mel_bands)
         bands = math.log(math.product(math.sqrt(power), filters), floor=1e-12)
         return math.product(bands, dct_matrix(self.mel_bands, self.coefficients))
@@ -132,10 +165,11 @@ class LogMel(Spectral):
     def width(self) -> int:
         return self.mel_bands
 
-    def define(self, power: Rows, math: Math[Rows]) -> Rows:
+    def define(self, power: Rows, math: Math) -> Rows:
         filters = mel_filters(self.sample_rate, self.fft_size, self.mel_bands)
         # The offset is about the energy of 16-bit rounding, so digital silence is no outlier.
-        return math.standardize(math.log(math.product(power, filters), offset=1e-8), 1e-2)
+        bands = math.centre(math.log(math.product(power, filters), offset=1e-8))
+        return bands / math.sqrt(math.variance(bands) + 1e-2)
 
 
 @cache
@@ -144,17 +178,29 @@ def periodic_hann(length: int) -> NDArray[np.float64]:
 
 
 @cache
-def mel_filters(rate: int, fft_size: int, bands: int, lowest_hz: float = 20.0) -> Floats:
+def mel_filters(rate: int, fft_size: int, bands: int, as_tensorflow: bool = True) -> Floats:
     """[bins, bands]: triangles of height 1, evenly spaced and linear on the mel scale."""
     bins = np.arange(fft_size // 2 + 1)
-    hz_per_bin = rate / fft_size
+    hz_per_bin, lowest_hz = rate / fft_size, 20.0
     bin_mels, lowest, highest = (
         1127 * np.log1p(np.asarray(hz) / 700) for hz in (bins * hz_per_bin, lowest_hz, rate / 2)
     )
     edges, spacing = np.linspace(lowest, highest, bands + 2, retstep=True)
     filters: NDArray[np.float64] = np.maximum(0, 1 - abs(bin_mels[:, None] - edges[1:-1]) / spacing)
-    filters[: int(1.5 + lowest_hz / hz_per_bin)] = 0
+    if as_tensorflow:
+        filters[: int(1.5 + lowest_hz / hz_per_bin)] = 0
     return filters.astype(np.float32)
+
+
+@cache
+def slaney_filters(rate: int, fft_size: int, bands: int) -> Floats:
+    """[bins, bands]: triangles of equal area, on a scale that is linear below 1 kHz."""
+    step = np.log(6.4) / 27
+    mels = np.linspace(0, 15 + np.log(rate / 2000) / step, bands + 2)
+    edges = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp(step * (mels - 15)))
+    hz = np.linspace(0, rate / 2, fft_size // 2 + 1)
+    filters = [np.interp(hz, edges[n : n + 3], [0, 1, 0]) for n in range(bands)]
+    return np.asarray(np.transpose(filters) * 2 / (edges[2:] - edges[:-2]), np.float32)
 
 
 @cache

@@ -39,8 +39,7 @@ class Decoder:
         """The texts of one clip's windows, as one."""
         if len(texts) == 1:
             return texts[0]
-        space = "" if self.alphabet.unknown_characters(" ") else " "
-        return space.join(text.strip() for text in texts if text.strip())
+        return self.alphabet.word_separator.join(text.strip() for text in texts if text.strip())
 
 
 def beam_for_tests(config: SttConfig) -> int:
@@ -144,14 +143,8 @@ def _restore_tags(
     """Each tag becomes a word of its own, before the first word that starts after it."""
     if not tags:
         return labels
-    space = alphabet.encode(" ")
+    space = [alphabet.labels.index(space) for space in alphabet.word_separator]
     words = [(frame, [label]) for frame, label in tags]
-    in_word = False
-    for label, frame in zip(labels, frames, strict=True):
-        if label not in space:
-            if not in_word:
-                words.append((frame, []))
-            words[-1][1].append(label)
-        in_word = label not in space
+    words += [(frames[first], labels[first:stop]) for first, stop in alphabet.word_spans(labels)]
     words.sort(key=lambda word: word[0])
     return [label for _, word in words for label in space + word][1:]

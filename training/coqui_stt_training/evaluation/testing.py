@@ -46,7 +46,8 @@ def outputs_for_test(
     config: SttConfig, acoustic: AcousticModel, dataset: Dataset, loader: Loader
 ) -> Iterator[ModelOutput]:
     dataset = in_coqui_order([dataset], config.reverse_test, config.limit_test)
-    size, show = config.test_batch_size, config.show_progressbar
+    size = (config if config.is_set("test_batch_size") else acoustic.model.spec).test_batch_size
+    show = config.show_progressbar
     with Progress("Test epoch", -(-len(dataset) // size), show=show) as progress:
         for step, outputs in enumerate(run_dataset(acoustic, dataset, size, loader, show), 1):
             progress.update(step, f"Steps: {step}")

@@ -23,7 +23,7 @@ from coqui_stt_training.inference.acoustic import AcousticModel
 from stt import ClientError
 
 _INFO_FORMAT_VERSION = 1
-_MODEL_SUFFIXES = (".tflite", ".pb", ".pbmm", ".onnx")
+_MODEL_SUFFIXES = (".tflite", ".pb", ".pbmm", ".onnx", ".onnx.data")
 
 
 def run_export(config: ExportFlags, plan: Plan, acoustic: AcousticModel) -> list[Path]:
@@ -45,9 +45,10 @@ def run_export(config: ExportFlags, plan: Plan, acoustic: AcousticModel) -> list
         if plan.archive:
             _write_archive(stage, plan.archive, plan)
             log.info(f"Exported packaged model {plan.archive}")
-        _put_in_place(stage, plan)
+        names = plan.names + [path.name for path in stage.glob("*.onnx.data")]
+        _put_in_place(stage, plan, names)
     log.info(f"Models exported at {config.export_dir}")
-    return [plan.folder / name for name in plan.names] + ([plan.archive] if plan.archive else [])
+    return [plan.folder / name for name in names] + ([plan.archive] if plan.archive else [])
 
 
 @contextmanager
@@ -79,7 +80,7 @@ def _write_archive(stage: Path, archive: Path, plan: Plan) -> None:
         zipped.writestr(INFO, json.dumps(info, indent=2))
 
 
-def _put_in_place(stage: Path, plan: Plan) -> None:
+def _put_in_place(stage: Path, plan: Plan, names: list[str]) -> None:
     def is_an_input(path: Path) -> bool:
         return any(is_same_file(path, given) for given in (plan.scorer, plan.alphabet) if given)
 
@@ -94,7 +95,7 @@ def _put_in_place(stage: Path, plan: Plan) -> None:
             target.replace(stage / f".old-{path.name}")
         path.replace(target)
     for path in earlier:
-        if path.name not in plan.names and not is_an_input(path):
+        if path.name not in names and not is_an_input(path):
             path.replace(stage / f".old-{secrets.token_hex(6)}")  # It goes with the stage.
             log.info(f"Removed {path}, of an earlier export.")
     sync(plan.folder)

@@ -94,11 +94,12 @@ def check_model(config: DecoderFlags, plan: Plan, spec: ModelSpec) -> None:
             f"Coqui STT's format holds {_MOST_STREAMING_LABELS:,} labels, and the model has "
             f"{spec.alphabet.size:,}. Use --export_onnx true."
         )
-    is_small = list(plan.models) == [TFLITE] and plan.flags.export_quantize
-    if spec.parameter_count * (1 if is_small else 4) > LARGEST_FILE:
+    single_files = plan.models.keys() - {ONNX}
+    is_small = single_files == {TFLITE} and plan.flags.export_quantize
+    if single_files and spec.parameter_count * (1 if is_small else 4) > LARGEST_FILE:
         raise FlagError(
             f"{spec.parameter_count:,} weights do not fit in a model file, which ends at 2 GB. "
-            "A quantised .tflite holds the most."
+            "Export a quantised .tflite, or ONNX alone with --export_onnx true."
         )
 
 

@@ -1,5 +1,6 @@
 """The model to export: its weights, its description, and what its checkpoint gives."""
 
+from bisect import bisect_left
 from functools import cached_property
 
 import numpy as np
@@ -21,7 +22,9 @@ class Source:
         self._acoustic = acoustic
         self.config = config
         self.spec = acoustic.model.spec
-        self.weights = {name: weight.numpy() for name, weight in acoustic.model.weights.items()}
+        self.weights = {
+            name: np.asarray(weight.value()) for name, weight in acoustic.model.weights.items()
+        }
         for name, values in self.weights.items():
             if not np.isfinite(values).all():
                 raise CheckpointError(
@@ -35,7 +38,7 @@ class Source:
             labels=decoder_alphabet(spec.alphabet).labels,
             sample_rate=spec.sample_rate,
             hop_samples=round(spec.frame_seconds * spec.sample_rate),
-            min_samples=spec.front_end.window_samples,
+            min_samples=bisect_left(range(1 << 30), 1, key=spec.output_frames),
             beam_width=self.config.export_beam_width,
             language="" if is_placeholder(language) else language,
         )

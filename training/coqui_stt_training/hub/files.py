@@ -1,6 +1,7 @@
 """Finds a pretrained model's folder, and reads the files in it."""
 
 import re
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from coqui_stt_training.text.lines import read_json
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
-def find_folder(name: str) -> Path:
+def find_folder(name: str, revision: str = "") -> Path:
     """A local folder as it is, or else the hub's repository of that name, without its weights."""
     if Path(name).is_dir():
         return Path(name)
@@ -23,10 +24,31 @@ def find_folder(name: str) -> Path:
             f"--pretrained_model {name} is not a folder. Give one that holds config.json, or a "
             "name such as facebook/wav2vec2-base-960h."
         )
-    return _download(name, "*.json")
+    return _download(name, revision, "*.json")
 
 
-def read_tensors(name: str, folder: Path) -> dict[str, StoredTensor]:
+def read_tensors(paths: Iterable[Path]) -> dict[str, StoredTensor]:
+    """A later file's replace an earlier one's."""
+    return {key: tensor for path in paths for key, tensor in _open(path).items()}
+
+
+def weight_files(name: str, folder: Path, language: str = "") -> list[Path]:
+    """With a `language`, MMS's adapter and head for it come last."""
+    if not language:
+        return _model_files(name, folder)
+    for suffix in ("safetensors", "bin") if re.fullmatch(r"[\w-]+", language) else ():
+        path = folder / f"adapter.{language}.{suffix}"
+        if not Path(name).is_dir() and not path.exists():
+            _download(name, folder.name, path.name)
+        if path.exists():
+            return [*_model_files(name, folder), path]
+    raise CheckpointError(
+        f"{name} has no adapter for {language!r}. Give --pretrained_language one of the codes in "
+        "its vocab.json, or drop that flag."
+    )
+
+
+def _model_files(name: str, folder: Path) -> list[Path]:
     for weights in _WEIGHT_FILES:
         index = folder / f"{weights}.index.json"
         shards = (
@@ -34,10 +56,19 @@ def read_tensors(name: str, folder: Path) -> dict[str, StoredTensor]:
         )
         paths = [folder / Path(str(shard)).name for shard in dict.fromkeys(shards)]
         if not Path(name).is_dir() and not all(path.exists() for path in paths):
-            _download(name, *(path.name for path in paths))
+            _download(name, folder.name, "README.md", *(path.name for path in paths))
+            if paths[0].exists():
+                log.notice(f"Fetched {name}. Its licence is {_licence(folder)}.")
         if index.exists() or paths[0].exists():
-            return {key: tensor for path in paths for key, tensor in _open(path).items()}
+            return paths
     raise CheckpointError(f"{name} has no {' or '.join(_WEIGHT_FILES)}. Choose another model.")
+
+
+def _licence(folder: Path) -> str:
+    card = folder / "README.md"
+    text = card.read_text("utf-8", "replace") if card.exists() else ""
+    stated = re.search(r"^license: *[\"']?([\w.+-]+)", text, re.MULTILINE)
+    return stated[1] if stated else "not stated in its model card: check before you use it"
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -59,7 +90,7 @@ def read_audio_settings(folder: Path) -> dict[str, Any]:
     return read_settings(own) if own.exists() else {}
 
 
-def _download(name: str, *patterns: str) -> Path:
+def _download(name: str, revision: str, *patterns: str) -> Path:
     import huggingface_hub
     from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_bars
 
@@ -69,7 +100,8 @@ def _download(name: str, *patterns: str) -> Path:
     else:
         enable_progress_bars()
     try:
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(patterns)))
+        fetch = huggingface_hub.snapshot_download
+        return Path(fetch(name, revision=revision or None, allow_patterns=list(patterns)))
     except Exception as error:  # Its HTTP library's errors come through, and that has changed.
         raise CheckpointError(
             f"--pretrained_model {name} is not a folder, and could not be downloaded "

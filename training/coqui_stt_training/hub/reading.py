@@ -14,6 +14,7 @@ from coqui_stt_training.hub.files import (
     read_audio_settings,
     read_settings,
     read_tensors,
+    weight_files,
 )
 from coqui_stt_training.hub.vocabulary import Vocabulary
 from coqui_stt_training.models.huggingface import HuggingFaceLayout, StoredTensor
@@ -25,8 +26,10 @@ _PRETRAINED = Series("pretrained", "config.json", "pretrained")
 
 
 class Pretrained:
-    def __init__(self, name: str, encoder_layers: int = 0) -> None:
-        self._name, folder = name, find_folder(name)
+    def __init__(
+        self, name: str, encoder_layers: int = 0, revision: str = "", language: str = ""
+    ) -> None:
+        self._name, folder = name, find_folder(name, revision)
         model = read_settings(folder / "config.json")
         layouts = {one: one.huggingface for one in families() if one.huggingface}
         try:
@@ -45,14 +48,14 @@ class Pretrained:
         if encoder_layers > self.full_depth:
             raise FlagError(f"{name} has {self.full_depth} layers. Lower --encoder_layers.")
         self._settings["encoder_layers"] = encoder_layers or self.full_depth
-        tensors = read_tensors(name, folder)
+        tensors = read_tensors(weight_files(name, folder, language))
         self._tensors = {key.removeprefix(self._layout.body): one for key, one in tensors.items()}
         self._tensors |= self._layout.derived_tensors(self._tensors)
-        (head_name,) = self._layout.their_names("output/weights")
+        head_name = "".join(self._layout.their_names("output/weights"))
         self.vocabulary: Vocabulary | None = None
-        if (head := self._tensors.get(head_name)) and Path(folder, "vocab.json").exists():
+        if head := self._tensors.get(head_name):
             blank = model.get("pad_token_id") or 0
-            self.vocabulary = Vocabulary.from_folder(folder, blank, head.shape[0])
+            self.vocabulary = Vocabulary.from_folder(folder, blank, head.shape[0], language)
 
     def as_checkpoint(self, wanted: Alphabet) -> Checkpoint:
         """Its output layer has those labels of `wanted` that the model knows, if it has a head."""
@@ -62,7 +65,16 @@ class Pretrained:
         spec = self._family(alphabet or wanted, **self._settings)
         weights = _Weights(Path(self._name), self._tensors, self._layout, spec, columns)
         labels = spec.alphabet.size
-        return Checkpoint(weights, _PRETRAINED, self._family, self._settings, labels, alphabet, {})
+        return Checkpoint(
+            weights,
+            _PRETRAINED,
+            self._family,
+            self._settings,
+            labels,
+            alphabet,
+            {},
+            is_published=True,
+        )
 
 
 class _Weights:
@@ -80,7 +92,13 @@ class _Weights:
         self._columns = columns
         self.shapes: dict[str, tuple[int, ...]] = {}
         for name in spec.weight_shapes():
-            shapes = [tensor.shape for tensor in self._parts(name)]
+            extra = layout.extra_axes(name)
+            shapes = [
+                tuple(
+                    size for axis, size in enumerate(part.shape) if axis not in extra or size != 1
+                )
+                for part in self._parts(name)
+            ]
             if len(set(shapes)) == 1 and shapes[0]:
                 outputs = len(columns) if name.startswith("output/") else shapes[0][0] * len(shapes)
                 self.shapes[name] = (*shapes[0][:0:-1], outputs)
@@ -90,6 +108,7 @@ class _Weights:
 
     def read(self, name: str) -> NDArray[Any]:
         joined = np.concatenate([part.read() for part in self._parts(name)], dtype=np.float32)
+        joined = joined.squeeze(self._layout.extra_axes(name))
         return np.ascontiguousarray(
             (joined[self._columns] if name.startswith("output/") else joined).T
         )

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +12,13 @@ from coqui_stt_training.base.errors import SttError
 from coqui_stt_training.base.files import write_atomically
 from coqui_stt_training.models.spec import ModelSpec
 
-_SEPARATORS = "|▁¦"
 # The tokenizer needs an unknown token. This bias keeps the model from ever writing it.
 _NEVER = -1e4
+
+
+@runtime_checkable
+class _DerivesTensors(Protocol):
+    def stored_tensors(self, spec: Any, derived: dict[str, Any]) -> dict[str, NDArray[Any]]: ...
 
 
 def write_folder(folder: Path, spec: ModelSpec, read: Callable[[str], NDArray[Any]]) -> None:
@@ -24,29 +28,25 @@ def write_folder(folder: Path, spec: ModelSpec, read: Callable[[str], NDArray[An
     assert layout is not None
     if spec.alphabet.bytes_mode:
         raise SttError("transformers has no tokenizer for bytes output mode. Use --export_onnx.")
-    separator = next(mark for mark in _SEPARATORS if mark not in labels)
-    tokens = [*(separator if label == " " else label for label in labels), "<pad>", "<unk>"]
-    model, audio = layout.their_settings(spec)
-    model |= {"vocab_size": len(tokens), "pad_token_id": len(labels)}
-    files: dict[str, Any] = {
-        "vocab.json": {token: column for column, token in enumerate(tokens)},
-        "tokenizer_config.json": {
-            "tokenizer_class": "Wav2Vec2CTCTokenizer",
-            "word_delimiter_token": separator,
-            "bos_token": None,
-            "eos_token": None,
-        },
-        "preprocessor_config.json": audio,
-        "config.json": model | {"bos_token_id": None, "eos_token_id": None},
-    }
+    if any(name.startswith("head/") for name in spec.added_weights()):
+        raise SttError("transformers has no class for this model's head. Use --export_onnx.")
+    try:
+        files = layout.their_files(spec, [*labels, "<pad>", "<unk>"])
+    except ValueError as error:
+        raise SttError(f"{error}. Use --export_onnx.") from error
     tensors = {}
-    for name in spec.weight_shapes():
+    added = spec.added_weights()
+    for name in (name for name in spec.weight_shapes() if name not in added):
         values, is_head = read(name), name.startswith("output/")
+        if (module := name.removesuffix("/weights")) + "/lora_up" in added:
+            values = values + read(f"{module}/lora_down") @ read(f"{module}/lora_up")
         if is_head:
             unknown = np.full_like(values[..., :1], _NEVER if values.ndim == 1 else 0)
             values = np.concatenate([values, unknown], axis=-1)
         for key, part in layout.their_tensors(name, values).items():
             tensors[key if is_head else layout.body + key] = np.ascontiguousarray(part)
+    if isinstance(layout, _DerivesTensors):
+        tensors |= layout.stored_tensors(spec, tensors)
     content = safetensors.numpy.save(tensors, metadata={"format": "pt"})
     write_atomically(folder / "model.safetensors", content)
     for name, settings in files.items():

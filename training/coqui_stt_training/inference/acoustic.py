@@ -1,6 +1,6 @@
 """Runs a network without training it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -18,7 +18,10 @@ from coqui_stt_training.nn.ctc import ctc_loss
 
 
 class AcousticModel:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, cached: Callable[[Sample], Floats] | None = None) -> None:
+        """`cached` gives a sample's features in the front end's place."""
+        self._cached = cached
+
         def run(features: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, ...]:
             logits = model(features, Clips(lengths)).final
             return tf.nn.softmax(logits.values), logits.values, logits.time.lengths
@@ -50,6 +53,8 @@ class AcousticModel:
         return map(self, loader.load(dataset, plan, lambda sample, _: self.example(sample)))
 
     def example(self, sample: Sample) -> Example:
+        if self._cached:
+            return checked_example(self.model.spec, sample, self._cached(sample))
         audio = load_audio(sample, self.model.spec.sample_rate)
         return checked_example(self.model.spec, sample, self.model.front_end(audio))
 

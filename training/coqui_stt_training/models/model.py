@@ -1,7 +1,7 @@
 """A network with its weights, in TensorFlow."""
 
 import zlib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,7 +14,7 @@ from coqui_stt_training.nn.backends.packed import kernels
 from coqui_stt_training.nn.backends.packed.clips import Clips
 from coqui_stt_training.nn.backends.packed.fused import FusedOps
 from coqui_stt_training.nn.backends.packed.reference import ReferenceOps
-from coqui_stt_training.nn.ops import Frames, Logits, Ops, Shapes
+from coqui_stt_training.nn.ops import Frames, Logits, Ops, Shapes, Tensor
 
 StoredWeights = Callable[[str], Floats | None]
 
@@ -25,7 +25,13 @@ class Model:
     weights: Mapping[str, tf.Variable]
 
     @classmethod
-    def build(cls, spec: ModelSpec, seed: int, stored: StoredWeights = lambda _: None) -> "Model":
+    def build(
+        cls,
+        spec: ModelSpec,
+        seed: int,
+        stored: StoredWeights = lambda _: None,
+        in_bfloat16: Collection[str] = (),
+    ) -> "Model":
         """Weights for which `stored` gives None start afresh."""
         weights = {}
         for name, shape in spec.weight_shapes().items():
@@ -33,7 +39,8 @@ class Model:
                 # Seeded by name, so that one layer's size does not change another's values.
                 rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
                 value = spec.initial_weight(name, shape, rng)
-            weights[name] = tf.Variable(value, dtype=tf.float32)
+            dtype = tf.bfloat16 if name in in_bfloat16 else tf.float32
+            weights[name] = tf.Variable(np.asarray(value, dtype.as_numpy_dtype))
         return cls(spec, weights)
 
     def __call__(
@@ -58,7 +65,7 @@ class Model:
 
     @cached_property
     def front_end(self) -> FrontEnd:
-        weights = {name: self.weights[name].numpy() for name in self.spec.front_end_shapes()}
+        weights = {name: self.weights[name] for name in self.spec.front_end_shapes()}
         return self.spec.loaded_front_end(weights, _compile)
 
     def with_copies_of(self, names: Collection[str]) -> "Model":
@@ -78,12 +85,22 @@ def _fastest_ops() -> type[ReferenceOps]:
 
 
 def _compile(
-    network: Callable[[Ops, Frames], Frames], fixed: Mapping[str, Floats], varying: Shapes
-) -> Callable[[Floats, Mapping[str, Floats]], Floats]:
-    def run(audio: tf.Tensor, weights: dict[str, tf.Tensor]) -> tf.Tensor:
-        ops = _fastest_ops()({**fixed, **weights})
-        return network(ops, Frames(audio[:, None], 1, Clips(tf.shape(audio)))).values
+    network: Callable[[Ops, Frames], Frames],
+    width: int,
+    weights: Mapping[str, Tensor],
+    varying: Shapes | None = None,
+) -> Callable[[Sequence[Floats], Mapping[str, Floats]], list[Floats]]:
+    def run(values: Tensor, lengths: Tensor, others: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+        ops = _fastest_ops()({**weights, **others})
+        result = network(ops, Frames(values, width, Clips(lengths)))
+        return result.values, result.time.lengths
 
-    signature = [tf.TensorSpec([None]), {n: tf.TensorSpec(shape) for n, shape in varying.items()}]
-    function = tf.function(run, signature, autograph=False)
-    return lambda audio, weights: function(audio, weights).numpy()
+    lengths = tf.TensorSpec([None if varying is None else 1], tf.int32)
+    others = {name: tf.TensorSpec(shape) for name, shape in (varying or {}).items()}
+    function = tf.function(run, [tf.TensorSpec([None, width]), lengths, others], autograph=False)
+
+    def call(clips: Sequence[Floats], others: Mapping[str, Floats]) -> list[Floats]:
+        values, counts = function(np.concatenate(clips), np.array([*map(len, clips)], "i"), others)
+        return np.split(values.numpy(), np.cumsum(counts)[:-1])
+
+    return call

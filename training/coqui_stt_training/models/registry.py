@@ -11,6 +11,10 @@ FAMILIES: dict[str, "str | type[ModelSpec]"] = {
     "deepspeech": f"{__package__}.deepspeech.config:DeepSpeechSpec",
     "conformer": f"{__package__}.conformer.config:ConformerSpec",
     "wav2vec2": f"{__package__}.wav2vec2.config:Wav2Vec2Spec",
+    "hubert": f"{__package__}.hubert.config:HubertSpec",
+    "w2v_bert": f"{__package__}.w2v_bert.config:W2vBertSpec",
+    "parakeet": f"{__package__}.parakeet.config:ParakeetSpec",
+    "whisper": f"{__package__}.whisper.config:WhisperSpec",
 }
 
 

@@ -2,10 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -14,15 +14,24 @@ from coqui_stt_training.config.data_flags import BatchFlags
 from coqui_stt_training.config.model_flags import ModelFlags
 from coqui_stt_training.data.features import Floats, FrontEnd
 from coqui_stt_training.models.huggingface import HuggingFaceLayout
-from coqui_stt_training.nn.backends.shapes import ShapeOps
-from coqui_stt_training.nn.ops import Frames, Logits, Ops, Shapes, Window
+from coqui_stt_training.models.tuning import Base
+from coqui_stt_training.nn.backends.shapes import ShapeOps, subsampling
+from coqui_stt_training.nn.ops import Frames, Logits, Ops, Shapes, Tensor, Window
 from coqui_stt_training.text.alphabet import Alphabet
 
-Compiler = Callable[
-    [Callable[[Ops, Frames], Frames], Mapping[str, Floats], Shapes],
-    Callable[[Floats, Mapping[str, Floats]], Floats],
-]
-"""Takes a network on audio, its fixed weights, and the shapes of any that come with each clip."""
+
+class Compiler(Protocol):
+    def __call__(
+        self,
+        network: Callable[[Ops, Frames], Frames],
+        width: int,
+        weights: Mapping[str, Tensor],
+        varying: Shapes | None = None,
+    ) -> Callable[[Sequence[Floats], Mapping[str, Floats]], list[Floats]]:
+        """Makes `network` a function of clips of this `width`, and of any `varying` weights.
+
+        With `varying`, even if it is empty, the function takes one clip at a time.
+        """
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,8 @@ class ModelSpec(ABC):
     huggingface: ClassVar[HuggingFaceLayout | None] = None
     # Whether it fits the streaming graph of Coqui STT's clients: MFCCs, spliced, and one LSTM.
     fits_coqui_graph: ClassVar[bool] = False
+    # Clips in a test batch, unless the flag is set.
+    test_batch_size: ClassVar[int] = 1
 
     alphabet: Alphabet
     audio_sample_rate: int
@@ -58,7 +69,7 @@ class ModelSpec(ABC):
         """The front end as a part of the network. Any weights that it has are never trained."""
         return ops.spectral_features(audio, self.front_end)
 
-    def loaded_front_end(self, weights: Mapping[str, Floats], compiler: Compiler) -> FrontEnd:
+    def loaded_front_end(self, weights: Mapping[str, Tensor], compiler: Compiler) -> FrontEnd:
         """One that has weights knows only its sizes until it is given them here."""
         return self.front_end
 
@@ -97,9 +108,7 @@ class ModelSpec(ABC):
     @property
     def frame_seconds(self) -> float:
         """From one output frame to the next."""
-        return (
-            math.prod(window.stride for window in self._outline[1]) * self.feature_win_step / 1000
-        )
+        return self.front_end.hop_ms * subsampling(self._outline[1]) / 1000
 
     @property
     def parameter_count(self) -> int:
@@ -112,6 +121,23 @@ class ModelSpec(ABC):
 
     def weight_shapes(self) -> Shapes:
         return self.front_end_shapes() | self._outline[0].shapes
+
+    @property
+    def base(self) -> Base | None:
+        """The pretrained model that holds the weights which a checkpoint leaves out."""
+        return None
+
+    def added_weights(self) -> list[str]:
+        """Those that start afresh if the model that this one is made from lacks them."""
+        return []
+
+    def bfloat16_weights(self, precision: str, is_training: bool) -> list[str]:
+        """The frozen matrices that --frozen_precision keeps, and multiplies, in 16 bits."""
+        return []
+
+    def stored_shapes(self) -> Shapes:
+        """Of the weights that a checkpoint holds itself."""
+        return self.weight_shapes()
 
     def layers(self) -> list[str]:
         """The network's, from input to output."""
@@ -135,6 +161,13 @@ class ModelSpec(ABC):
             if kept or any(name in trainable for name in weights):
                 kept += ops.kept[layer]
         return 4 * feature_frames * max(kept, *ops.kept.values())
+
+    def operations_a_second(self) -> tuple[float, float]:
+        """Floating-point ones for a second of audio: of the front end, and of the network."""
+        ops = ShapeOps()
+        self.features(ops, ops.input(1))
+        network = sum(self._outline[0].products.values()) * 1000 / self.front_end.hop_ms
+        return 2 * sum(ops.products.values()) * self.sample_rate, 2 * network
 
     def frames_from_features(self, frames: int) -> int:
         for window in self._outline[1]:

@@ -5,11 +5,15 @@ nothing of batches, lengths or masks: a back end owns those, and runs the method
 an underscore. The operations are coarse so that a back end can fuse them.
 """
 
+import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from coqui_stt_training.data.features import FrontEnd
 
@@ -31,7 +35,7 @@ class Frames:
     def __add__(self, other: "Frames") -> "Frames":
         return replace(self, values=self.values + other.values)
 
-    def __mul__(self, factor: float) -> "Frames":
+    def __mul__(self, factor: Tensor) -> "Frames":
         return replace(self, values=self.values * factor)
 
 
@@ -50,6 +54,8 @@ class Window(NamedTuple):
     stride: int = 1
     before: int = 0
     after: int = 0
+    upsampling: int = 1
+    """How many frames each window gives."""
 
     @classmethod
     def centred(cls, size: int, stride: int = 1) -> "Window":
@@ -57,11 +63,22 @@ class Window(NamedTuple):
 
     def outputs(self, frames: Any) -> Any:
         """How many. The count is negative for a clip far shorter than the window."""
-        return (frames + self.before + self.after - self.size) // self.stride + 1
+        windows = (frames + self.before + self.after - self.size) // self.stride + 1
+        return windows * self.upsampling
+
+    @property
+    def keeps_time(self) -> bool:
+        return bool(self.outputs(1) == self.stride == self.upsampling == 1)
+
+
+def sinusoid_rates(width: int) -> NDArray[np.float32]:
+    """The radians a frame of each pair of a sine and a cosine in a position's encoding."""
+    return np.asarray(10000.0 ** -(np.arange(0, width, 2) / width), np.float32)
 
 
 class Ops(ABC):
     is_training = False
+    _lora_rank = 0
 
     def __init__(self, weights: Mapping[str, Tensor], dropout: Mapping[str, float] = {}) -> None:
         """`dropout` has a rate for each named place, and under "" the rate of all others."""
@@ -70,6 +87,12 @@ class Ops(ABC):
 
     def weight(self, name: str, *shape: int) -> Tensor:
         return self._weights[name]
+
+    def with_lora(self, rank: int) -> "Ops":
+        """These operations, with a low-rank term added to the weights of each linear layer."""
+        adapted = copy.copy(self)
+        adapted._lora_rank = rank
+        return adapted
 
     def linear(
         self,
@@ -85,6 +108,10 @@ class Ops(ABC):
     ) -> Frames:
         """Each frame is spliced with `context` more on either side. `ceiling` clips a ReLU."""
         weights = self.weight(f"{name}/weights", (2 * context + 1) * x.width, width)
+        if self._lora_rank and activation != "relu":
+            down = self.weight(f"{name}/lora_down", weights.shape[0], self._lora_rank)
+            up = self.weight(f"{name}/lora_up", self._lora_rank, width)
+            weights = self._plus_low_rank(weights, down, up)
         offsets = self.weight(f"{name}/bias", width) if bias else None
         rate = self._rate(name) if dropout else 0.0
         values = self._linear(x, weights, offsets, context, activation, ceiling, rate)
@@ -93,25 +120,75 @@ class Ops(ABC):
     def activation(self, x: Frames, kind: Activation) -> Frames:
         return replace(x, values=self._activate(x, kind))
 
+    def glu(self, x: Frames) -> Frames:
+        """The second half gates the first."""
+        return Frames(self._glu(x), x.width // 2, x.time)
+
     def dropout(self, x: Frames, place: str = "") -> Frames:
         rate = self._rate(place)
         return replace(x, values=self._dropout(x, rate)) if rate else x
 
-    def layer_norm(self, x: Frames, name: str, epsilon: float = 1e-5) -> Frames:
+    def layer_norm(self, x: Frames, name: str | None, epsilon: float = 1e-5) -> Frames:
+        """Without a name it has no weights."""
         return replace(x, values=self._layer_norm(x, *self._affine(x, name), epsilon))
 
     def instance_norm(self, x: Frames, name: str | None, epsilon: float = 1e-5) -> Frames:
-        """Each channel over its whole clip. Without a name it has no weights."""
-        values = self._standardize_over_time(x, epsilon)
-        if name:
-            gamma, beta = self._affine(x, name)
-            values = values * gamma + beta
-        return replace(x, values=values)
+        """Each channel over its whole clip."""
+        x = replace(x, values=self._standardize_over_time(x, epsilon))
+        return self.affine(x, name) if name else x
+
+    def affine(self, x: Frames, name: str) -> Frames:
+        """A gain and an offset for each channel, as a batch norm with fixed statistics has."""
+        gamma, beta = self._affine(x, name)
+        return replace(x, values=x.values * gamma + beta)
+
+    def concatenate(self, parts: Sequence[Frames]) -> Frames:
+        width = sum(part.width for part in parts)
+        return Frames(self._concatenate([part.values for part in parts]), width, parts[0].time)
+
+    def split(self, x: Frames, count: int) -> list[Frames]:
+        return [Frames(values, x.width // count, x.time) for values in self._split(x, count)]
+
+    def weighted_sum(self, parts: Sequence[Frames], name: str) -> Frames:
+        """The weights are a softmax of learned values."""
+        shares = self._shares(self.weight(name, len(parts)))
+        terms: list[Frames] = [part * share for part, share in zip(parts, shares, strict=True)]
+        return sum(terms[1:], terms[0])
+
+    def stack(self, x: Frames, count: int) -> Frames:
+        """Each `count` frames become one. Those left over are dropped."""
+        window = Window(count, count)
+        return Frames(self._stack(x, window), count * x.width, self._time_after(x.time, window))
+
+    def unstack(self, x: Frames, count: int) -> Frames:
+        """Each frame becomes `count`."""
+        if count == 1:
+            return x
+        time = self._time_after(x.time, Window(1, upsampling=count))
+        return Frames(self._reshape(x, x.width // count), x.width // count, time)
+
+    def position_embedding(self, x: Frames, name: str, count: int) -> Frames:
+        """Adds a vector for each of the first `count` frames. Later ones take them backwards."""
+        return replace(x, values=x.values + self._positions(x, self.weight(name, x.width, count)))
 
     def attention(self, x: Frames, heads: int, bias: str = "", max_distance: int = 0) -> Frames:
         """`x` is queries, keys and values. `bias` names one for each head and relative position."""
         table = self.weight(bias, heads, 2 * max_distance + 1) if bias else None
         return Frames(self._attention(x, heads, table), x.width // 3, x.time)
+
+    def relative_key_attention(
+        self, x: Frames, heads: int, name: str, left: int, right: int
+    ) -> Frames:
+        """Shaw et al.'s: queries also meet a learned key for each clipped relative position."""
+        keys = self.weight(name, x.width // 3 // heads, left + 1 + right)
+        return Frames(self._relative_key_attention(x, heads, keys, left), x.width // 3, x.time)
+
+    def relative_position_attention(self, x: Frames, heads: int, name: str) -> Frames:
+        """Transformer-XL's: queries, with a bias, also meet projected sinusoids of the distance."""
+        width = x.width // 3
+        projection = self.weight(f"{name}/position/weights", width, width)
+        biases = (self.weight(f"{name}/bias_{kind}", width // heads, heads) for kind in "uv")
+        return Frames(self._relative_position_attention(x, projection, *biases), width, x.time)
 
     def convolution(
         self,
@@ -130,10 +207,25 @@ class Ops(ABC):
         values = self._convolution(x, kernel, offsets, window, activation)
         return Frames(values, width, self._time_after(x.time, window))
 
-    def gated_convolution(self, x: Frames, kernel: str, size: int) -> Frames:
-        """A gated linear unit, and then a centred depthwise convolution of odd `size`."""
+    def gated_convolution(self, x: Frames, kernel: str, size: int, causal: bool = False) -> Frames:
+        """A gated linear unit, and then a depthwise convolution of odd `size`."""
         weights = self.weight(kernel, size, x.width // 2)
-        return Frames(self._gated_convolution(x, weights), x.width // 2, x.time)
+        window = Window(size, before=size - 1) if causal else Window.centred(size)
+        return Frames(self._gated_convolution(x, weights, window), x.width // 2, x.time)
+
+    def depthwise_2d(
+        self, x: Frames, name: str, bands: int, channels: int, window: Window
+    ) -> Frames:
+        """Over time and bands alike. A frame is [bands, `channels`], or [bands] at first."""
+        kernel = self.weight(f"{name}/weights", window.size, window.size, channels)
+        values = self._depthwise_2d(x, kernel, self.weight(f"{name}/bias", channels), bands, window)
+        return Frames(values, window.outputs(bands) * channels, self._time_after(x.time, window))
+
+    def pointwise_2d(self, x: Frames, name: str, channels: int) -> Frames:
+        """One linear layer and ReLU for every band of a frame that is [bands, `channels`]."""
+        bands = Frames(self._reshape(x, channels), channels, x.time)
+        mixed = self.activation(self.linear(bands, name, channels), "relu")
+        return replace(x, values=self._reshape(mixed, x.width))
 
     def patch_embedding(
         self, x: Frames, name: str, channels: int, window: Window, bands: int
@@ -167,11 +259,20 @@ class Ops(ABC):
         rates = self._dropout_rates
         return rates.get(place, rates.get("", 0.0)) if self.is_training else 0.0
 
-    def _affine(self, x: Frames, name: str) -> tuple[Tensor, Tensor]:
+    def _affine(self, x: Frames, name: str | None) -> tuple[Tensor, Tensor]:
+        if name is None:
+            return np.ones(x.width, np.float32), np.zeros(x.width, np.float32)
         return self.weight(f"{name}/gamma", x.width), self.weight(f"{name}/beta", x.width)
 
     def _time_after(self, time: Any, window: Window) -> Any:
         return time
+
+    def _plus_low_rank(self, weights: Tensor, down: Tensor, up: Tensor) -> Tensor:
+        return weights + down @ up
+
+    def _shares(self, logits: Tensor) -> Sequence[Any]:
+        powers = np.exp(logits - logits.max())
+        return list(powers / powers.sum())
 
     def _dropout(self, x: Frames, rate: float) -> Tensor:
         return x.values
@@ -197,7 +298,38 @@ class Ops(ABC):
     @abstractmethod
     def _layer_norm(self, x: Frames, gamma: Tensor, beta: Tensor, epsilon: float) -> Tensor: ...
 
+    @abstractmethod
+    def _glu(self, x: Frames) -> Tensor: ...
+
+    @abstractmethod
+    def _concatenate(self, parts: Sequence[Tensor]) -> Tensor: ...
+
+    @abstractmethod
+    def _split(self, x: Frames, count: int) -> Sequence[Tensor]: ...
+
+    @abstractmethod
+    def _reshape(self, x: Frames, width: int) -> Tensor: ...
+
     # The rest look across time, so they are where a streaming back end keeps its state.
+
+    @abstractmethod
+    def _stack(self, x: Frames, window: Window) -> Tensor: ...
+
+    @abstractmethod
+    def _positions(self, x: Frames, table: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _relative_key_attention(self, x: Frames, heads: int, keys: Tensor, left: int) -> Tensor: ...
+
+    @abstractmethod
+    def _relative_position_attention(
+        self, x: Frames, projection: Tensor, bias_u: Tensor, bias_v: Tensor
+    ) -> Tensor: ...
+
+    @abstractmethod
+    def _depthwise_2d(
+        self, x: Frames, kernel: Tensor, bias: Tensor, bands: int, window: Window
+    ) -> Tensor: ...
 
     @abstractmethod
     def _standardize_over_time(self, x: Frames, epsilon: float) -> Tensor: ...
@@ -211,7 +343,7 @@ class Ops(ABC):
     ) -> Tensor: ...
 
     @abstractmethod
-    def _gated_convolution(self, x: Frames, kernel: Tensor) -> Tensor: ...
+    def _gated_convolution(self, x: Frames, kernel: Tensor, window: Window) -> Tensor: ...
 
     @abstractmethod
     def _patches(self, x: Frames, weights: Tensor, bias: Tensor, window: Window) -> Tensor: ...

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -104,12 +104,25 @@ class Alphabet:
         """The labels in brackets. Each is one training target, and none counts as a word."""
         return tuple(filter(TAG.fullmatch, self.characters.labels))
 
+    @cached_property
+    def marks_word_starts(self) -> bool:
+        """Whether some pieces start with a space, as SentencePiece's do.
+
+        Then one space comes before each word, the first too, and no other space is kept.
+        """
+        return any(piece.startswith(" ") for piece in self._piece_ranks)
+
+    @cached_property
+    def word_separator(self) -> str:
+        """Empty for a script without spaces."""
+        return "" if self.unknown_characters(" ") else " "
+
     def with_pieces(self, pieces: Iterable[str]) -> "Alphabet":
         added = tuple(piece for piece in pieces if piece not in self._ids)
         return Alphabet(self.labels + added, piece_count=len(added))
 
     def encode(self, text: str) -> list[int]:
-        ids, unknown = self._match(text)
+        ids, unknown = self._match(_marked(text) if self.marks_word_starts else text)
         if unknown:
             listed = ", ".join(map(describe_character, dict.fromkeys(unknown)))
             raise DataError(
@@ -122,7 +135,20 @@ class Alphabet:
 
     def decode(self, ids: Iterable[int]) -> str:
         text = "".join(self.labels[label] for label in ids)
+        if self.marks_word_starts:
+            return _marked(text)[1:]
         return text.encode("latin-1").decode("utf-8", "replace") if self.bytes_mode else text
+
+    def word_spans(self, ids: Sequence[int]) -> list[tuple[int, int]]:
+        """The first position of each word, and the one after its last. A lone space is in none."""
+        spans: list[tuple[int, int]] = []
+        is_in_word = False
+        for position, text in enumerate(map(self.labels.__getitem__, ids)):
+            if text != " ":
+                first = spans.pop()[0] if is_in_word and not text.startswith(" ") else position
+                spans.append((first, position + 1))
+            is_in_word = text != " "
+        return spans
 
     def unknown_characters(self, text: str) -> list[str]:
         """Every occurrence of a character that keeps `text` from being encoded."""
@@ -207,6 +233,10 @@ class Alphabet:
             else:
                 unknown.extend(character for character in cluster if character not in known)
         return ids, unknown
+
+
+def _marked(text: str) -> str:
+    return "".join(f" {word}" for word in text.split(" ") if word)
 
 
 def _labels_by_line(lines: list[str]) -> dict[int, str]:

@@ -4,9 +4,13 @@ import importlib.util
 import io
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 
 from coqui_stt_training.base.errors import FlagError, SttError
 from coqui_stt_training.text.tags import TAG
+
+WORD_START = "▁"
+"""How SentencePiece writes the space before a word."""
 
 
 def learn_pieces(texts: Iterable[str], count: int) -> tuple[str, ...]:
@@ -47,10 +51,13 @@ def learn_pieces(texts: Iterable[str], count: int) -> tuple[str, ...]:
 
 
 def merge(units: list[str], ranks: Mapping[str, int]) -> list[str]:
-    """Join neighbours while any pair is a piece: the best-ranked first, and then the leftmost."""
+    """Join neighbours while any pair is a piece: the best-ranked first, and then the leftmost.
+
+    A space may join what follows it, and never what comes before.
+    """
     merged: list[str] = []
-    start = 0
-    for end in [*(place for place, unit in enumerate(units) if unit == " "), len(units)]:
+    spaces = (place for place, unit in enumerate(units) if unit == " ")
+    for start, end in pairwise([0, *spaces, len(units)]):
         word = units[start:end]
         while pairs := [
             (ranks[joined], place)
@@ -59,6 +66,5 @@ def merge(units: list[str], ranks: Mapping[str, int]) -> list[str]:
         ]:
             _, place = min(pairs)
             word[place : place + 2] = [word[place] + word[place + 1]]
-        merged += word + units[end : end + 1]
-        start = end + 1
+        merged += word
     return merged

@@ -47,8 +47,8 @@ class Optimizer:
             log.info("The checkpoint has no optimiser state for some weights. Adam starts afresh.")
 
     def roll_back(self, bundle: Tensors) -> None:
-        for name, weight in self.published.weights.items():
-            weight.assign(bundle.read(name))
+        for name in self.trainable:
+            self.published.weights[name].assign(bundle.read(name))
         self.restore_moments(bundle)
         self.restore_ema(bundle)
 

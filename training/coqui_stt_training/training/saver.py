@@ -125,7 +125,10 @@ class Saver:
         weights, step = dict(self._optimizer.published.weights), self._state.step
         if best := self.best:
             checkpoint = self._open(best)
-            weights, step = {n: checkpoint.bundle.read(n) for n in weights}, checkpoint.step
+            weights, step = (
+                {n: checkpoint.bundle.read(n) for n in self._spec.stored_shapes()},
+                checkpoint.step,
+            )
         save_model(folder, self._spec, self._config, weights, step)
         return folder
 

@@ -8,6 +8,8 @@ from coqui_stt_training.config.training_flags import ScheduleFlags
 from coqui_stt_training.training.state import RunState
 
 _LONGEST_WARMUP_SHARE = 0.1
+# Of --max_time, however long the frozen layers took.
+_LEAST_TRAINING_SHARE = 0.25
 
 
 class Schedule:
@@ -26,7 +28,8 @@ class Schedule:
         if self.flags.max_steps:
             shares.append(state.run_step / self.flags.max_steps)
         if self._seconds:
-            shares.append(state.seconds / self._seconds)
+            left = max(self._seconds - state.caching_seconds, _LEAST_TRAINING_SHARE * self._seconds)
+            shares.append(state.seconds / left)
         return min(1.0, max(shares))
 
     def learning_rate(self, state: RunState, steps_in_epoch: int) -> float:

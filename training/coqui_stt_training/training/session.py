@@ -1,7 +1,7 @@
 """Sets a run up, owns its threads and files, and closes them on every way out."""
 
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -17,12 +17,14 @@ from coqui_stt_training.base.heartbeat import activity
 from coqui_stt_training.checkpoints.loading import load_model
 from coqui_stt_training.checkpoints.model_choice import ModelChoice
 from coqui_stt_training.config.settings import SttConfig
-from coqui_stt_training.config.training_flags import PlateauFlags, ScheduleFlags, TrainingFlags
+from coqui_stt_training.config.training_flags import OptimizerFlags, PlateauFlags, ScheduleFlags
 from coqui_stt_training.data.batching import consecutive_batches, in_coqui_order, padding_share
 from coqui_stt_training.data.loader import Loader
 from coqui_stt_training.evaluation.results import SetResult
 from coqui_stt_training.inference.acoustic import AcousticModel
+from coqui_stt_training.models.encoder import CachedLayers
 from coqui_stt_training.training.divergence import DivergenceGuard
+from coqui_stt_training.training.encoder_cache import Clip, EncoderCache
 from coqui_stt_training.training.loop import Loop
 from coqui_stt_training.training.loss import CtcLoss
 from coqui_stt_training.training.model_selection import ModelSelection
@@ -72,7 +74,10 @@ def run_training(config: SttConfig, prepared: Prepared, cluster: Cluster) -> Tra
         stack.enter_context(handling_signals(loop.stop.handle))
         log.info("STARTING Optimization")
         began = time.monotonic()
+        _fill_cache(loop)
         final_model = loop.run()
+        if cache := loop.training_set.encoder_cache:
+            cache.discard()
         replicas.gather(None)
     seconds = time.monotonic() - began
     log.info(f"FINISHED optimization in {timedelta(seconds=seconds)}")
@@ -85,10 +90,14 @@ def _assemble(config: SttConfig, prepared: Prepared, replicas: Replicas, stack: 
     trainable = choice.spec.trainable(config.freeze_layers)
     if not config.skip_batch_test:
         check_room_for_weights(choice.spec, trainable, has_ema=config.ema_decay > 0)
-    optimizers = _load_optimizers(choice, trainable, config.part(TrainingFlags), replicas.devices)
+    optimizers = _load_optimizers(choice, trainable, config, replicas.devices)
     state, stop = initial_state(choice, config), StopRequest(replicas.cluster.size == 1)
     dtype, state.loss_scale = choose_precision(config.automatic_mixed_precision, state.loss_scale)
-    training_set = TrainingSet(prepared.train, optimizers[0].model, config, replicas)
+    front_end, cache = optimizers[0].model.front_end, None
+    if isinstance(front_end, CachedLayers):
+        places = config.feature_cache, config.save_checkpoint_dir, replicas.cluster.index
+        cache = stack.enter_context(closing(EncoderCache(front_end, *places)))
+    training_set = TrainingSet(prepared.train, optimizers[0].model, config, replicas, cache)
     stack.callback(training_set.close)
     loader = stack.enter_context(Loader(prepared.bad_samples.report, stop.check))
     loss, dropout = CtcLoss(config.consistency_weight), choice.spec.dropout_rates(config)
@@ -104,7 +113,7 @@ def _assemble(config: SttConfig, prepared: Prepared, replicas: Replicas, stack: 
     metrics = [in_coqui_order([data], config.reverse_dev) for data in prepared.metrics]
     size, bars = config.dev_batch_size, config.show_progressbar
     validator = Validator(dev, metrics, size, bars, loader, replicas, between_batches)
-    acoustic = AcousticModel(optimizers[0].published)
+    acoustic = AcousticModel(optimizers[0].published, cache.features if cache else None)
     saver = Saver(optimizers, state, config, replicas)
     return Loop(
         state=state,
@@ -123,7 +132,7 @@ def _assemble(config: SttConfig, prepared: Prepared, replicas: Replicas, stack: 
 
 
 def _load_optimizers(
-    choice: ModelChoice, trainable: list[str], config: TrainingFlags, devices: list[str]
+    choice: ModelChoice, trainable: list[str], config: SttConfig, devices: list[str]
 ) -> list[Optimizer]:
     if choice.checkpoint:
         choice.checkpoint.announce()
@@ -134,7 +143,8 @@ def _load_optimizers(
     optimizers = []
     for device in devices:
         with tf.device(device):
-            optimizers.append(Optimizer(load_model(choice, config.random_seed), trainable, config))
+            model = load_model(choice, config.random_seed, config.frozen_precision, True)
+            optimizers.append(Optimizer(model, trainable, config.part(OptimizerFlags)))
             if choice.checkpoint and not choice.dropped_layers:
                 optimizers[-1].restore_moments(choice.checkpoint.bundle)
             # A new run starts from the weights that its source was tested with, and a fresh EMA.
@@ -167,6 +177,20 @@ def _probe(loop: Loop, config: SttConfig, prepared: Prepared) -> None:
         for dataset in datasets:
             batches = consecutive_batches(len(dataset), getattr(config, flag))
             probe.check(Workload(flag, dataset, batches, loop.selection.acoustic))
+
+
+def _fill_cache(loop: Loop) -> None:
+    if cache := loop.training_set.encoder_cache:
+
+        def between_clips() -> None:
+            loop.watchdog.waiting_for("the frozen layers")
+            loop.stop.check()
+
+        sets = loop.selection.validator.dev + loop.selection.validator.metrics
+        dev = [clip for data in sets for clip in map(Clip, data.samples, data.seconds)]
+        seconds = cache.fill([*dev, *loop.training_set.cached_clips()], between_clips, loop.bars)
+        if not loop.state.run_step:
+            loop.state.caching_seconds = max(loop.replicas.gather(seconds))
 
 
 def _find_place(loop: Loop) -> None:

@@ -33,6 +33,8 @@ class RunState:
     first_epoch: int = 0
     seconds: float = 0.0
     seconds_before_epoch: float = 0.0
+    caching_seconds: float = 0.0
+    """Spent on frozen layers before step 1. They count towards --max_time."""
 
     position: int = 0
     """Steps done in this epoch, under the data and batching that `order` names."""

@@ -36,6 +36,7 @@ from coqui_stt_training.data.loader import Loader
 from coqui_stt_training.data.sample import Dataset, Sample
 from coqui_stt_training.inference.examples import TooFewFrames, checked_example, frames_needed
 from coqui_stt_training.models.model import Model
+from coqui_stt_training.training.encoder_cache import Clip, EncoderCache, speed_of
 from coqui_stt_training.training.replicas import Replicas
 from coqui_stt_training.training.schedule import Schedule
 from coqui_stt_training.training.state import RunState
@@ -49,8 +50,14 @@ _MANY = range(1 << 40)
 
 class TrainingSet:
     def __init__(
-        self, datasets: Sequence[Dataset], model: Model, config: SttConfig, replicas: Replicas
+        self,
+        datasets: Sequence[Dataset],
+        model: Model,
+        config: SttConfig,
+        replicas: Replicas,
+        encoder_cache: EncoderCache | None = None,
     ) -> None:
+        self.encoder_cache = encoder_cache
         spec, self._front_end = model.spec, model.front_end
         self._replicas = replicas
         self.dataset = in_coqui_order(datasets, config.reverse_train, config.limit_train)
@@ -65,7 +72,7 @@ class TrainingSet:
         self._in_memory: dict[tuple[int, float], Floats] = {}
         self._room_in_memory = min(config.memory_cache_mb * 10**6, free_memory() // 10)
         self._cache: FeatureCache | None = None
-        if config.feature_cache:
+        if config.feature_cache and not encoder_cache:
             settings = f"{model.front_end} at {self._rate}"
             suffix = f".{replicas.cluster.index}" if replicas.cluster.size > 1 else ""
             self._cache = FeatureCache(
@@ -153,20 +160,31 @@ class TrainingSet:
             return checked_example(spec, sample, features)
 
         try:
-            speed = 1 + config.speed_perturbation * int(generator.integers(-1, 2))
-            plain = at_speed(speed, config.time_warp)
+            speeds = self._speeds(index)
+            plain = at_speed(speeds[generator.integers(len(speeds))], config.time_warp)
         except TooFewFrames:
             plain = at_speed(1.0, 0.0)
 
         def view(second_view: Example | None) -> Example:
             shares = config.time_mask_share, config.band_mask_share
             features = band_warped(plain.features, config.band_warp, generator)
-            features = masked(features, spec.feature_win_step, *shares, generator)
+            features = masked(features, self._front_end.hop_ms, *shares, generator)
             return Example(
                 sample, features, plain.labels, int(generator.integers(2**31)), second_view
             )
 
         return view(view(None) if config.consistency_weight else None)
+
+    def cached_clips(self) -> list[Clip]:
+        """Each clip at each of its speeds."""
+        rows = enumerate(zip(self.dataset.samples, self.dataset.seconds, strict=True))
+        return [Clip(*row, speed) for index, row in rows for speed in set(self._speeds(index))]
+
+    def _speeds(self, index: int) -> list[float]:
+        change = self.config.speed_perturbation
+        if not self.encoder_cache:
+            return [1 - change, 1.0, 1 + change]
+        return [speed_of(copy, index, change) for copy in range(self.encoder_cache.copies)]
 
     def _audio(self, sample: Sample, speed: float) -> tuple[Floats, int]:
         audio, rate = load_with_rate(sample, self._rate)
@@ -201,7 +219,10 @@ class TrainingSet:
             return self._front_end(self._audio(sample, speed)[0])
 
         if (features := self._in_memory.get((index, speed))) is None:
-            features = self._cache.get(sample, speed, compute) if self._cache else compute()
+            if self.encoder_cache:
+                features = self.encoder_cache.features(sample, speed)
+            else:
+                features = self._cache.get(sample, speed, compute) if self._cache else compute()
             if features.nbytes <= self._room_in_memory:
                 self._room_in_memory -= features.nbytes
                 self._in_memory[index, speed] = features

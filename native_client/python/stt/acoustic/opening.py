@@ -1,5 +1,6 @@
 """Tells the kinds of model file apart, by their content."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,7 @@ def open_acoustic_model(path: Path, threads: int = 1) -> AcousticModel:
     if content[4:8] == b"TFL3":
         opener = _open_tflite
     elif content.startswith(_ONNX_START):
-        opener = _open_onnx
+        opener = partial(_open_onnx, path)
     else:
         message = f"{path} is not a model that the client runs. {_EXPORT_AGAIN}."
         raise ClientError(message, errors.UNREADABLE_MODEL)
@@ -55,11 +56,13 @@ def _open_tflite(content: bytes, threads: int) -> AcousticModel:
     return WholeClipModel(description, lambda audio: runner({INPUT: audio}, [OUTPUT])[0])
 
 
-def _open_onnx(content: bytes, threads: int) -> AcousticModel:
+def _open_onnx(path: Path, content: bytes, threads: int) -> AcousticModel:
     runtime = require("onnxruntime", "onnxruntime")
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, _FATAL_ONLY
-    session = runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    # By its path, the runtime finds weights that lie in a second file.
+    model = str(path) if b".onnx.data" in content else content
+    session = runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     stored = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
     if stored is None:
         raise UnsuitableModel(f"is not a Coqui STT model. {_EXPORT_AGAIN}")

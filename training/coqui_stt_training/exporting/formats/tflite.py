@@ -5,7 +5,6 @@ from pathlib import Path
 from coqui_stt_training.base.errors import SttError
 from coqui_stt_training.compat.export.tflite import streaming_model
 from coqui_stt_training.exporting.checking import Written, refuse_if_different
-from coqui_stt_training.exporting.plan import LARGEST_FILE
 from coqui_stt_training.exporting.source import Source
 from coqui_stt_training.nn.backends.graph.tflite import Quantization, TfliteGraph
 from stt.acoustic.base import METADATA_KEY
@@ -14,6 +13,9 @@ from stt.acoustic.whole_clip import INPUT, OUTPUT
 from stt.tflite.reader import Operation, read_operations
 from stt.tflite.runner import skip_greeting
 
+# Writing and running a float file takes about five times its size in memory.
+_MOST_WEIGHTS_CHECKED_IN_FLOAT = 125_000_000
+
 
 def write(source: Source, path: Path) -> Written:
     """An 8-bit file must be a float one that has passed its check, but for rounded weights."""
@@ -21,7 +23,7 @@ def write(source: Source, path: Path) -> Written:
     if not source.config.export_quantize:
         return _write(source, path, "none")
     exact = None
-    if 4 * source.spec.parameter_count <= LARGEST_FILE:
+    if source.spec.parameter_count <= _MOST_WEIGHTS_CHECKED_IN_FLOAT:
         refuse_if_different(_write(source, path, "none"), source)
         exact = read_operations(path.read_bytes())
     written = _write(source, path, "by matrix" if source.spec.fits_coqui_graph else "by output")

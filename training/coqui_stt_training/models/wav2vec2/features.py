@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from coqui_stt_training.data.features import Floats, FrontEnd
 from coqui_stt_training.models.spec import Compiler
-from coqui_stt_training.nn.ops import Frames, Ops, Window
+from coqui_stt_training.nn.ops import Frames, Ops, Tensor, Window
 
 if TYPE_CHECKING:
     from coqui_stt_training.models.wav2vec2.config import Wav2Vec2Spec
@@ -56,15 +56,16 @@ def feature_encoder(ops: Ops, x: Frames, spec: "Wav2Vec2Spec", in_chunks: bool =
     return x
 
 
-def load(spec: "Wav2Vec2Spec", weights: Mapping[str, Floats], compiler: Compiler) -> FeatureEncoder:
-    sizes, digest = spec.front_end, hashlib.sha256(f"{spec.normalizes_audio}".encode())
+def load(spec: "Wav2Vec2Spec", stored: Mapping[str, Tensor], compiler: Compiler) -> FeatureEncoder:
+    weights = {n: np.asarray(w) for n, w in stored.items() if n.startswith("waveform/")}
+    sizes, digest = spec.input_front_end, hashlib.sha256(f"{spec.normalizes_audio}".encode())
     for values in weights.values():
         digest.update(values.data)
     shape = weights[f"{_FIRST}/weights"].shape
     varying = (
         {} if spec.conv_layer_norm else {f"{_FIRST}/weights": shape, f"{_FIRST}/bias": shape[2:]}
     )
-    run = compiler(partial(feature_encoder, spec=spec, in_chunks=True), weights, varying)
+    run = compiler(partial(feature_encoder, spec=spec, in_chunks=True), 1, weights, varying)
     span = (_FRAMES_AT_ONCE - 1) * sizes.hop_samples + sizes.window_samples
 
     def encode(audio: Floats) -> Floats:
@@ -75,8 +76,8 @@ def load(spec: "Wav2Vec2Spec", weights: Mapping[str, Floats], compiler: Compiler
             audio = (audio - audio.mean()) / np.sqrt(audio.var() + np.float32(_AUDIO_EPSILON))
         folded = _with_norm_folded_in(audio, weights, spec.conv_strides[0]) if varying else {}
         for start in range(0, len(frames), _FRAMES_AT_ONCE):
-            chunk = audio[start * sizes.hop_samples :][:span]
-            frames[start : start + _FRAMES_AT_ONCE] = run(chunk, folded)
+            chunk = audio[start * sizes.hop_samples :][:span, None]
+            frames[start : start + _FRAMES_AT_ONCE] = run([chunk], folded)[0]
         return frames
 
     return replace(sizes, weights_digest=digest.hexdigest(), encode=encode)

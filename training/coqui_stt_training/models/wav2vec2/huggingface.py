@@ -1,14 +1,23 @@
 """How transformers names wav2vec 2.0's settings and tensors, in both directions."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coqui_stt_training.models.huggingface import HuggingFaceLayout, Json, StoredTensor
+from coqui_stt_training.models.huggingface import (
+    Fields,
+    HuggingFaceLayout,
+    Json,
+    StoredTensor,
+    character_model_files,
+    read_fields,
+    written_fields,
+    zeros,
+)
 
 _MASK = "masked_spec_embed"
 _POSITION = "encoder.pos_conv_embed.conv."
@@ -18,8 +27,7 @@ _WEIGHT_NORM_SPELLINGS = (
     ("parametrizations.weight.original0", "parametrizations.weight.original1"),
 )
 
-# Our field: their key, and their default.
-_SETTINGS: dict[str, tuple[str, Any]] = {
+_SETTINGS: Fields = {
     "encoder_layers": ("num_hidden_layers", 12),
     "width": ("hidden_size", 768),
     "heads": ("num_attention_heads", 12),
@@ -59,18 +67,13 @@ _MODULES = {
 
 class Wav2Vec2Layout(HuggingFaceLayout):
     title = "wav2vec 2.0 (XLS-R and MMS among them)"
-    model_types = ("wav2vec2",)
+    model_types: ClassVar[tuple[str, ...]] = ("wav2vec2",)
     body = "wav2vec2."
     modules = _MODULES
+    tensors: ClassVar = {"input/mask": _MASK}
 
     def our_settings(self, model: Json, audio: Json) -> dict[str, Any]:
-        for key, value in _FIXED.items():
-            if model.get(key, value) != value:
-                raise ValueError(f"its {key} is {model[key]}")
-        settings = {
-            name: type(default)(model.get(key) or default)
-            for name, (key, default) in _SETTINGS.items()
-        }
+        settings = read_fields(model, _SETTINGS, _FIXED)
         channels, kernels, strides = (
             settings[f"conv_{n}"] for n in ("channels", "kernels", "strides")
         )
@@ -98,9 +101,8 @@ class Wav2Vec2Layout(HuggingFaceLayout):
             "adapter_width": settings["adapter_width"] if settings["norm_first"] else 0,
         }
 
-    def their_settings(self, spec: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        model = {key: getattr(spec, name) for name, (key, _) in _SETTINGS.items()} | {
-            **_FIXED,
+    def their_files(self, spec: Any, tokens: Sequence[str]) -> dict[str, Json]:
+        model = written_fields(spec, _SETTINGS, _FIXED) | {
             "model_type": "wav2vec2",
             "architectures": ["Wav2Vec2ForCTC"],
             "adapter_attn_dim": spec.adapter_width or None,
@@ -113,15 +115,12 @@ class Wav2Vec2Layout(HuggingFaceLayout):
             "return_attention_mask": spec.conv_layer_norm,
             "sampling_rate": spec.audio_sample_rate,
         }
-        return model, audio
-
-    def their_names(self, name: str) -> list[str]:
-        return [_MASK] if name == "input/mask" else super().their_names(name)
+        return character_model_files(model, audio, tokens)
 
     def derived_tensors(self, stored: Mapping[str, StoredTensor]) -> dict[str, StoredTensor]:
         derived = {}
         if _MASK not in stored and (bias := stored.get(f"{_POSITION}bias")):
-            derived[_MASK] = StoredTensor(bias.shape, partial(np.zeros, bias.shape))
+            derived[_MASK] = zeros(*bias.shape)
         for spelling in _WEIGHT_NORM_SPELLINGS:
             gain, direction = (stored.get(_POSITION + name) for name in spelling)
             if gain and direction and gain.shape == (1, 1, direction.shape[-1]):

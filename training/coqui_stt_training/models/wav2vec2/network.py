@@ -1,29 +1,24 @@
-"""wav2vec 2.0's transformer, with a CTC head."""
+"""wav2vec 2.0's transformer."""
 
 from typing import TYPE_CHECKING
 
-from coqui_stt_training.nn.ops import Frames, Logits, Ops, Window
+from coqui_stt_training.nn.ops import Frames, Ops, Window
 
 if TYPE_CHECKING:
     from coqui_stt_training.models.wav2vec2.config import Wav2Vec2Spec
 
 
-def wav2vec2(ops: Ops, features: Frames, spec: "Wav2Vec2Spec") -> Logits:
-    x = ops.layer_norm(features, "input/norm", spec.norm_epsilon)
+def embed(ops: Ops, features: Frames, spec: "Wav2Vec2Spec", has_norm: bool = True) -> Frames:
+    x = ops.layer_norm(features, "input/norm", spec.norm_epsilon) if has_norm else features
     x = ops.mask_embedding(ops.linear(x, "input/projection", spec.width), "input/mask", features)
     window = Window.centred(spec.position_kernel)
     x += ops.convolution(x, "input/position", x.width, window, "gelu", groups=spec.position_groups)
     if not spec.norm_first:
         x = ops.layer_norm(x, "input/outer_norm", spec.norm_epsilon)
-    x = ops.dropout(x)
-    for number in range(spec.encoder_layers):
-        x = _block(ops, x, f"block_{number}", spec)
-    if spec.norm_first:
-        x = ops.layer_norm(x, "input/outer_norm", spec.norm_epsilon)
-    return Logits(ops.linear(x, "output", spec.classes))
+    return ops.dropout(x)
 
 
-def _block(ops: Ops, x: Frames, block: str, spec: "Wav2Vec2Spec") -> Frames:
+def block(ops: Ops, x: Frames, layer: str, spec: "Wav2Vec2Spec") -> Frames:
     def attention(x: Frames, name: str) -> Frames:
         return ops.attention(ops.linear(x, f"{name}/in", 3 * x.width), spec.heads)
 
@@ -34,14 +29,14 @@ def _block(ops: Ops, x: Frames, block: str, spec: "Wav2Vec2Spec") -> Frames:
         return ops.layer_norm(x, f"{name}/norm", spec.norm_epsilon)
 
     for name, module in (
-        (f"{block}/attention", attention),
-        (f"{block}/feed_forward", feed_forward),
+        (f"{layer}/attention", attention),
+        (f"{layer}/feed_forward", feed_forward),
     ):
         branch = module(norm(x, name) if spec.norm_first else x, name)
         x += ops.linear(branch, f"{name}/out", x.width, dropout=True)
         x = x if spec.norm_first else norm(x, name)
     if spec.adapter_width:
-        branch = ops.layer_norm(x, f"{block}/adapter/norm")
-        branch = ops.linear(branch, f"{block}/adapter/in", spec.adapter_width, "relu")
-        x += ops.linear(branch, f"{block}/adapter/out", x.width)
+        branch = ops.layer_norm(x, f"{layer}/adapter/norm")
+        branch = ops.linear(branch, f"{layer}/adapter/in", spec.adapter_width, "relu")
+        x += ops.linear(branch, f"{layer}/adapter/out", x.width)
     return x

@@ -1,19 +1,23 @@
 """The primitives in ONNX."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
+from onnx.external_data_helper import set_external_data
 
 from coqui_stt_training.data.features import Floats
 from coqui_stt_training.nn.backends.graph.primitives import Binary, Graph, Unary, Value
 
 # Those of ONNX Runtime 1.13 and later, whichever release of onnx writes the file.
 _OPSET, _IR_VERSION = 17, 8
+_PAGE_BYTES = 4096
 _BINARY = {
     "add": "Add",
     "divide": "Div",
@@ -28,7 +32,9 @@ _GATE_ORDER = [0, 3, 2, 1]
 
 
 class OnnxGraph(Graph):
-    def __init__(self) -> None:
+    def __init__(self, external_data: BinaryIO | None = None) -> None:
+        """Weights go to `external_data`, a file that will lie beside the graph, if there is one."""
+        self._external_data = external_data
         opsets = [helper.make_opsetid("", _OPSET)]
         self._model = helper.make_model(
             helper.make_graph([], "speech_to_text", [], []),
@@ -49,12 +55,19 @@ class OnnxGraph(Graph):
         self._graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
         helper.set_model_props(self._model, dict(metadata))
         content: bytes = self._model.SerializeToString()
-        onnx.checker.check_model(content)
+        if not self._external_data:  # Its checker would look for that file in the wrong folder.
+            onnx.checker.check_model(content)
         return content
 
     def constant(self, values: NDArray[Any]) -> Value:
         name = f"constant_{len(self._graph.initializer)}"
-        self._graph.initializer.append(numpy_helper.from_array(values, name))
+        tensor = numpy_helper.from_array(values, name)
+        if (file := self._external_data) and values.nbytes >= _PAGE_BYTES:
+            # Whole pages, so that a runtime can map them.
+            start = file.seek(-file.tell() % _PAGE_BYTES, os.SEEK_CUR)
+            set_external_data(tensor, Path(file.name).name, start, file.write(tensor.raw_data))
+            tensor.ClearField("raw_data")
+        self._graph.initializer.append(tensor)
         return Value(self, name)
 
     def unary(self, name: Unary, values: Value) -> Value:
@@ -74,8 +87,15 @@ class OnnxGraph(Graph):
     def split(self, values: Value, count: int, axis: int) -> list[Value]:
         return self._op_with_results("Split", count, values, axis=axis)
 
-    def pad(self, rows: Value, before: int, after: int) -> Value:
-        return self._op("Pad", rows, self._integers([before, 0, after, 0]))
+    def pad(self, rows: Value, before: int, after: int, reflect: bool = False) -> Value:
+        mode = "reflect" if reflect else "constant"
+        return self._op("Pad", rows, self._integers([before, 0, after, 0]), mode=mode)
+
+    def concatenate(self, parts: Sequence[Value], axis: int) -> Value:
+        return self._op("Concat", *parts, axis=axis)
+
+    def largest(self, rows: Value) -> Value:
+        return self._op("ReduceMax", rows)
 
     def mean(self, values: Value, axis: int) -> Value:
         return self._op("ReduceMean", values, axes=[axis])
@@ -83,9 +103,9 @@ class OnnxGraph(Graph):
     def running_sum(self, rows: Value) -> Value:
         return self._op("CumSum", rows, self._integers(0))
 
-    def columns(self, table: Floats, numbers: Value) -> Value:
+    def columns(self, table: Value, numbers: Value) -> Value:
         whole = self._op("Cast", numbers, to=TensorProto.INT32)
-        return self._op("Gather", self.constant(table), whole, axis=1)
+        return self._op("Gather", table, whole, axis=1)
 
     def convolve(
         self, image: Value, kernel: Floats, bias: Floats, strides: tuple[int, int], groups: int

@@ -1,33 +1,39 @@
 """The operations for one clip, in a graph's primitives. Values are [frames, width]."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from coqui_stt_training.data.features import Floats, FrontEnd, Spectral, periodic_hann
+from coqui_stt_training.data.features import Floats, FrontEnd, Spectral
 from coqui_stt_training.nn.backends.graph.primitives import Graph, Value
-from coqui_stt_training.nn.ops import Activation, Frames, Ops, Window
+from coqui_stt_training.nn.ops import Activation, Frames, Ops, Window, sinusoid_rates
 
 
 class GraphOps(Ops):
     def __init__(self, graph: Graph, weights: Mapping[str, Floats]) -> None:
         super().__init__(weights)
         self.graph = graph
-        self._distances: dict[tuple[object, int], Value] = {}
+        # What the layers of one frame rate have in common.
+        self._shared: dict[tuple[object, object], Value] = {}
 
     def spectral_features(self, audio: Frames, front_end: FrontEnd) -> Frames:
         """The windowed Fourier transform is one strided convolution, which every runtime has."""
         assert isinstance(front_end, Spectral)
+        if front_end.preemphasis:
+            kernel = np.array([-front_end.preemphasis, 1], np.float32).reshape(2, 1, 1)
+            audio = Frames(self._convolution(audio, kernel, None, Window(2, before=1), None), 1)
+        if any(front_end.padding):
+            audio = Frames(self.graph.pad(audio.values, *front_end.padding, front_end.reflects), 1)
         window = Window(front_end.window_samples, front_end.hop_samples)
-        waves = np.fft.rfft(np.diag(periodic_hann(window.size)), front_end.fft_size)
+        waves = np.fft.rfft(front_end.tapered(np.eye(window.size)), front_end.fft_size)
         kernel = np.concatenate([waves.real, waves.imag], axis=1).astype(np.float32)
         spectrum = self._convolution(audio, kernel[:, None], None, window, None)
         real, imaginary = self.graph.split(spectrum * spectrum, 2, 1)
         return Frames(front_end.define(real + imaginary, _GraphMath()), front_end.width)
 
     def _time_after(self, time: object, window: Window) -> object:
-        return time, window
+        return time if window.keeps_time else (time, window)
 
     def _linear(
         self,
@@ -56,23 +62,91 @@ class GraphOps(Ops):
     def _standardize_over_time(self, x: Frames, epsilon: float) -> Value:
         return _standardized(x.values, 0, epsilon)
 
-    def _attention(self, x: Frames, heads: int, table: Floats | None) -> Value:
-        graph, depth = self.graph, x.width // 3 // heads
-        parts = [graph.reshape(part, [-1, heads, depth]) for part in graph.split(x.values, 3, 1)]
-        queries, keys, contents = map(graph.transpose, parts, ([1, 0, 2], [1, 2, 0], [1, 0, 2]))
-        scores = (queries * depth**-0.5) @ keys
-        if table is not None:
-            scores += graph.columns(table, self._relative_positions(x, table.shape[1] // 2))
-        mixed = scores.apply("softmax") @ contents
-        return graph.reshape(graph.transpose(mixed, [1, 0, 2]), [-1, x.width // 3])
+    def _glu(self, x: Frames) -> Value:
+        signal, gate = self._split(x, 2)
+        return signal * gate.apply("sigmoid")
 
-    def _relative_positions(self, x: Frames, most: int) -> Value:
-        """[frames, frames], counted from -`most`. Layers of one frame rate share them."""
-        if (x.time, most) not in self._distances:
-            times = self.graph.running_sum(self.graph.mean(x.values, 1) * 0 + 1)
-            distances = (self.graph.reshape(times, [1, -1]) - times).combine("maximum", -most)
-            self._distances[x.time, most] = distances.combine("minimum", most) + most
-        return self._distances[x.time, most]
+    def _concatenate(self, parts: Sequence[Value]) -> Value:
+        return self.graph.concatenate(parts, 1) if len(parts) > 1 else parts[0]
+
+    def _split(self, x: Frames, count: int) -> list[Value]:
+        return self.graph.split(x.values, count, 1) if count > 1 else [x.values]
+
+    def _reshape(self, x: Frames, width: int) -> Value:
+        return self.graph.reshape(x.values, [-1, width])
+
+    def _stack(self, x: Frames, window: Window) -> Value:
+        identity = np.eye(window.size * x.width, dtype=np.float32)
+        return self._convolution(x, identity.reshape(window.size, x.width, -1), None, window, None)
+
+    def _positions(self, x: Frames, table: Floats) -> Value:
+        times = self.graph.reshape(_times(x.values), [-1])
+        places = times.combine("minimum", times * -1 + 2 * (table.shape[1] - 1))
+        columns = self.graph.columns(self.graph.constant(table), places.combine("maximum", 0))
+        return self.graph.transpose(columns, [1, 0])
+
+    def _attention(self, x: Frames, heads: int, table: Floats | None) -> Value:
+        queries, keys, contents = self._by_head(x, heads)
+        scores = queries @ keys
+        if table is not None:
+            distances = self._clipped_distances(x, table.shape[1] // 2, table.shape[1] // 2)
+            scores += self.graph.columns(self.graph.constant(table), distances)
+        return self._attend(x, scores, contents)
+
+    def _relative_key_attention(self, x: Frames, heads: int, keys: Floats, left: int) -> Value:
+        graph, count = self.graph, keys.shape[1]
+        queries, own_keys, contents = self._by_head(x, heads)
+        by_distance = graph.reshape(queries @ graph.constant(keys), [heads, -1])
+        places = self._clipped_distances(x, left, count - left - 1, row_length=count)
+        return self._attend(x, queries @ own_keys + graph.columns(by_distance, places), contents)
+
+    def _relative_position_attention(
+        self, x: Frames, projection: Floats, bias_u: Floats, bias_v: Floats
+    ) -> Value:
+        """By the angle sum rule, a sinusoid of a distance is a product of query's and key's."""
+        graph, (depth, heads) = self.graph, bias_u.shape
+        queries, keys, contents = self._by_head(x, heads)
+        u, v = (bias.T[:, None] * np.float32(depth**-0.5) for bias in (bias_u, bias_v))
+        if (x.time, "angles") not in self._shared:
+            self._shared[x.time, "angles"] = _times(x.values) * sinusoid_rates(heads * depth)
+        sine, cosine = (self._shared[x.time, "angles"].apply(name) for name in ("sin", "cos"))
+        by_head = projection.reshape(-1, 2, heads, depth).transpose(1, 2, 3, 0)
+        of_sine, of_cosine = ((queries + v) @ graph.constant(part) for part in by_head)
+        scores = (queries + u) @ keys
+        scores += (of_sine * sine + of_cosine * cosine) @ graph.transpose(cosine, [1, 0])
+        scores += (of_cosine * sine - of_sine * cosine) @ graph.transpose(sine, [1, 0])
+        return self._attend(x, scores, contents)
+
+    def _by_head(self, x: Frames, heads: int) -> tuple[Value, Value, Value]:
+        graph, depth = self.graph, x.width // 3 // heads
+        parts = [graph.reshape(part, [-1, heads, depth]) for part in self._split(x, 3)]
+        queries, keys, contents = map(graph.transpose, parts, ([1, 0, 2], [1, 2, 0], [1, 0, 2]))
+        return queries * depth**-0.5, keys, contents
+
+    def _attend(self, x: Frames, scores: Value, contents: Value) -> Value:
+        mixed = self.graph.transpose(scores.apply("softmax") @ contents, [1, 0, 2])
+        return self.graph.reshape(mixed, [-1, x.width // 3])
+
+    def _clipped_distances(self, x: Frames, left: int, right: int, row_length: int = 0) -> Value:
+        """[queries, keys], counted from -`left` and from the start of the query's row."""
+        key = x.time, (left, right, row_length)
+        if key not in self._shared:
+            times = _times(x.values)
+            distances = (self.graph.reshape(times, [1, -1]) - times).combine("maximum", -left)
+            self._shared[key] = distances.combine("minimum", right) + (times * row_length + left)
+        return self._shared[key]
+
+    def _depthwise_2d(
+        self, x: Frames, kernel: Floats, bias: Floats, bands: int, window: Window
+    ) -> Value:
+        graph, inputs = self.graph, x.width // bands
+        columns = graph.transpose(self._padded(x, window), [1, 0])
+        columns = graph.pad(columns, window.before * inputs, window.after * inputs)
+        padded_bands = bands + window.before + window.after
+        image = graph.reshape(graph.transpose(columns, [1, 0]), [1, -1, padded_bands, inputs])
+        filters = kernel.transpose(1, 0, 2)[:, :, None]
+        image = graph.convolve(image, filters, bias, (window.stride, window.stride), inputs)
+        return graph.reshape(image, [-1, window.outputs(bands) * len(bias)])
 
     def _convolution(
         self,
@@ -89,10 +163,8 @@ class GraphOps(Ops):
         image = graph.convolve(image, kernel[None], offsets, strides, groups)
         return _activated(graph.reshape(image, [-1, outputs]), activation)
 
-    def _gated_convolution(self, x: Frames, kernel: Floats) -> Value:
-        signal, gate = self.graph.split(x.values, 2, 1)
-        gated = Frames(signal * gate.apply("sigmoid"), x.width // 2)
-        return self._convolution(gated, kernel[:, None], None, Window.centred(len(kernel)), None)
+    def _gated_convolution(self, x: Frames, kernel: Floats, window: Window) -> Value:
+        return self._convolution(self.glu(x), kernel[:, None], None, window, None)
 
     def _patches(self, x: Frames, weights: Floats, bias: Floats, window: Window) -> Value:
         halves = weights.reshape(2, window.size, -1, len(bias))
@@ -121,8 +193,23 @@ class _GraphMath:
     def log(self, rows: Value, floor: float = 0.0, offset: float = 0.0) -> Value:
         return (rows.combine("maximum", floor) if floor else rows + offset).apply("log")
 
-    def standardize(self, rows: Value, epsilon: float) -> Value:
-        return _standardized(rows, 0, epsilon)
+    def centre(self, rows: Value) -> Value:
+        return rows - rows.graph.mean(rows, 0)
+
+    def variance(self, centred: Value, unbiased: bool = False) -> Value:
+        variance = centred.graph.mean(centred * centred, 0)
+        if not unbiased:
+            return variance
+        last = centred.graph.mean(_times(centred), 0) * 2
+        return variance * (last + 1) / last.combine("maximum", 1)
+
+    def limit_range(self, rows: Value, depth: float) -> Value:
+        return rows.combine("maximum", rows.graph.largest(rows) - depth)
+
+
+def _times(rows: Value) -> Value:
+    """A column that counts from 0."""
+    return rows.graph.running_sum(rows.graph.mean(rows, 1) * 0 + 1) - 1
 
 
 def _activated(values: Value, kind: Activation | None) -> Value:

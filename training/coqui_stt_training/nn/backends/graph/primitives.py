@@ -12,7 +12,7 @@ import numpy as np
 
 from coqui_stt_training.data.features import Floats
 
-Unary = Literal["gelu", "log", "relu", "sigmoid", "softmax", "sqrt", "tanh"]
+Unary = Literal["cos", "gelu", "log", "relu", "sigmoid", "sin", "softmax", "sqrt", "tanh"]
 Binary = Literal["add", "divide", "matmul", "maximum", "minimum", "multiply", "subtract"]
 
 
@@ -69,8 +69,15 @@ class Graph(ABC):
     def split(self, values: Value, count: int, axis: int) -> list[Value]: ...
 
     @abstractmethod
-    def pad(self, rows: Value, before: int, after: int) -> Value:
-        """Adds rows of zeros to a matrix."""
+    def pad(self, rows: Value, before: int, after: int, reflect: bool = False) -> Value:
+        """Adds rows to a matrix: zeros, or its own in reverse."""
+
+    @abstractmethod
+    def concatenate(self, parts: Sequence[Value], axis: int) -> Value: ...
+
+    @abstractmethod
+    def largest(self, rows: Value) -> Value:
+        """Of a whole matrix."""
 
     @abstractmethod
     def mean(self, values: Value, axis: int) -> Value:
@@ -80,7 +87,7 @@ class Graph(ABC):
     def running_sum(self, rows: Value) -> Value: ...
 
     @abstractmethod
-    def columns(self, table: Floats, numbers: Value) -> Value:
+    def columns(self, table: Value, numbers: Value) -> Value:
         """table[:, numbers], for whole numbers held as floats."""
 
     @abstractmethod

@@ -31,8 +31,15 @@ class TensorFlowGraph(Graph):
     def split(self, values: Value, count: int, axis: int) -> list[Value]:
         return [Value(self, part) for part in tf.split(values.handle, count, axis)]
 
-    def pad(self, rows: Value, before: int, after: int) -> Value:
-        return Value(self, tf.pad(rows.handle, [[before, after], [0, 0]]))
+    def pad(self, rows: Value, before: int, after: int, reflect: bool = False) -> Value:
+        mode = "REFLECT" if reflect else "CONSTANT"
+        return Value(self, tf.pad(rows.handle, [[before, after], [0, 0]], mode))
+
+    def concatenate(self, parts: Sequence[Value], axis: int) -> Value:
+        return Value(self, tf.concat([part.handle for part in parts], axis))
+
+    def largest(self, rows: Value) -> Value:
+        return Value(self, tf.reduce_max(rows.handle))
 
     def mean(self, values: Value, axis: int) -> Value:
         return Value(self, tf.reduce_mean(values.handle, axis, keepdims=True))
@@ -40,8 +47,8 @@ class TensorFlowGraph(Graph):
     def running_sum(self, rows: Value) -> Value:
         return Value(self, tf.cumsum(rows.handle))
 
-    def columns(self, table: Floats, numbers: Value) -> Value:
-        return Value(self, tf.gather(table, tf.cast(numbers.handle, tf.int32), axis=1))
+    def columns(self, table: Value, numbers: Value) -> Value:
+        return Value(self, tf.gather(table.handle, tf.cast(numbers.handle, tf.int32), axis=1))
 
     def convolve(
         self, image: Value, kernel: Floats, bias: Floats, strides: tuple[int, int], groups: int

@@ -63,8 +63,14 @@ class TfliteGraph(Graph):
         parts = self.writer.op_with_results("UNPACK", count, values.handle, num=count)
         return [Value(self, part) for part in parts]
 
-    def pad(self, rows: Value, before: int, after: int) -> Value:
-        return self.op("PAD", rows, [[before, after], [0, 0]])
+    def pad(self, rows: Value, before: int, after: int, reflect: bool = False) -> Value:
+        return self.op("MIRROR_PAD" if reflect else "PAD", rows, [[before, after], [0, 0]])
+
+    def concatenate(self, parts: Sequence[Value], axis: int) -> Value:
+        return self.op("CONCATENATION", *parts, axis=axis)
+
+    def largest(self, rows: Value) -> Value:
+        return self.op("REDUCE_MAX", rows, [0, 1], keepDims=True)
 
     def mean(self, values: Value, axis: int) -> Value:
         return self.op("MEAN", values, [axis], keepDims=True)
@@ -72,7 +78,7 @@ class TfliteGraph(Graph):
     def running_sum(self, rows: Value) -> Value:
         return self.op("CUMSUM", rows, 0)
 
-    def columns(self, table: Floats, numbers: Value) -> Value:
+    def columns(self, table: Value, numbers: Value) -> Value:
         return self.op("GATHER", table, self.op("CAST", numbers, kind="INT32"), axis=1)
 
     def convolve(

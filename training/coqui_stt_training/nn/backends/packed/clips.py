@@ -29,7 +29,7 @@ class Clips:
         return tf.cast(keys % 2**31, tf.int32)
 
     def after(self, window: Window) -> "Clips":
-        if window.outputs(1) == window.stride == 1:
+        if window.keeps_time:
             return self
         return Clips(tf.maximum(window.outputs(self.lengths), 0), self.seeds)
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 from coqui_stt_training.nn.backends.packed import kernels
 from coqui_stt_training.nn.backends.packed.clips import Clips
 from coqui_stt_training.nn.backends.packed.reference import ReferenceOps
-from coqui_stt_training.nn.ops import Activation, Frames, Tensor
+from coqui_stt_training.nn.ops import Activation, Frames, Tensor, Window
 
 _SELF_GATED = {"swish": "SttSwish", "gelu": "SttGelu"}
 _MOSTLY_ZERO = ("SttClippedRelu", "SttClippedReluGrad")
@@ -47,7 +47,9 @@ class FusedOps(ReferenceOps):
         inputs = [x.values, x.time.lengths, tf.zeros([heads, 1]) if table is None else table]
         return kernels.call("SttAttention", inputs, [[None, x.width // 3]])[0]
 
-    def _gated_convolution(self, x: Frames, kernel: Tensor) -> Tensor:
+    def _gated_convolution(self, x: Frames, kernel: Tensor, window: Window) -> Tensor:
+        if window.before > window.after:
+            kernel = tf.pad(kernel, [[0, window.before - window.after], [0, 0]])  # To its centre.
         inputs = [x.values, x.time.lengths, kernel]
         return kernels.call("SttGatedConvolution", inputs, [[None, x.width // 2]])[0]
 

@@ -1,16 +1,23 @@
 """The reference implementation, in plain TensorFlow. A GPU runs it, and the kernels match it."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from coqui_stt_training.nn.backends.packed import attention
 from coqui_stt_training.nn.backends.packed.clips import Clips
 from coqui_stt_training.nn.backends.packed.convolution import convolve
 from coqui_stt_training.nn.ops import Activation, Frames, Ops, Tensor, Window
+
+
+class _LowRank(NamedTuple):
+    weights: Tensor
+    down: Tensor
+    up: Tensor
 
 
 class ReferenceOps(Ops):
@@ -31,8 +38,16 @@ class ReferenceOps(Ops):
     def _time_after(self, time: Clips, window: Window) -> Clips:
         return time.after(window)
 
+    def _plus_low_rank(self, weights: Tensor, down: Tensor, up: Tensor) -> Tensor:
+        # Apart, so that no gradient of the whole matrix is computed.
+        return _LowRank(weights, down, up)
+
     def _product(self, left: Tensor, right: Tensor, **options: bool) -> Tensor:
-        factors = (tf.cast(factor, self._product_type) for factor in (left, right))
+        if isinstance(right, _LowRank):
+            update = self._product(self._product(left, right.down), right.up)
+            return self._product(left, right.weights) + update
+        dtype = tf.bfloat16 if right.dtype == tf.bfloat16 else self._product_type
+        factors = (tf.cast(factor, dtype) for factor in (left, right))
         return tf.cast(tf.matmul(*factors, **options), tf.float32)
 
     def _linear(
@@ -70,6 +85,22 @@ class ReferenceOps(Ops):
     def _activate(self, x: Frames, kind: Activation) -> Tensor:
         return self._finish(x.values, None, kind, x.time, 0.0)
 
+    def _glu(self, x: Frames) -> Tensor:
+        signal, gate = self._split(x, 2)
+        return signal * tf.sigmoid(gate)
+
+    def _shares(self, logits: Tensor) -> Sequence[Tensor]:
+        return list(tf.unstack(tf.nn.softmax(logits)))
+
+    def _concatenate(self, parts: Sequence[Tensor]) -> Tensor:
+        return tf.concat(parts, axis=1)
+
+    def _split(self, x: Frames, count: int) -> Sequence[Tensor]:
+        return list(tf.split(x.values, count, axis=1))
+
+    def _reshape(self, x: Frames, width: int) -> Tensor:
+        return tf.reshape(x.values, [-1, width])
+
     def _dropout(self, x: Frames, rate: float) -> Tensor:
         return self._drop(x.values, x.time, rate)
 
@@ -103,18 +134,66 @@ class ReferenceOps(Ops):
         return centred * tf.gather(tf.math.rsqrt(variance + epsilon), clip)
 
     def _attention(self, x: Frames, heads: int, table: Tensor | None) -> Tensor:
-        padded, width = x.time.unpack(x.values), x.width // 3
-        clips, frames = tf.shape(padded)[0], tf.shape(padded)[1]
-        by_head = tf.reshape(padded, [clips, frames, 3 * heads, width // heads])
-        queries, keys, contents = tf.split(tf.transpose(by_head, [0, 2, 1, 3]), 3, axis=1)
-        scores = self._product(queries * (width // heads) ** -0.5, keys, transpose_b=True)
+        queries, keys, contents = attention.by_head(x, heads)
+        scores = self._product(queries, keys, transpose_b=True)
         if table is not None:
-            most, times = table.shape[1] // 2, tf.range(frames)
-            distances = tf.clip_by_value(times - times[:, None], -most, most)
-            scores += tf.gather(table, distances + most, axis=1)
-        scores = tf.where(tf.sequence_mask(x.time.lengths, frames)[:, None, None], scores, -1e4)
+            most = table.shape[1] // 2
+            scores += tf.gather(table, attention.clipped_distances(queries, most, most), axis=1)
+        return self._attend(x, scores, contents)
+
+    def _relative_key_attention(self, x: Frames, heads: int, keys: Tensor, left: int) -> Tensor:
+        queries, own_keys, contents = attention.by_head(x, heads)
+        frames, right = tf.shape(queries)[2], keys.shape[1] - left - 1
+        columns = tf.clip_by_value(tf.range(1 - frames, frames), -left, right) + left
+        by_distance = tf.tensordot(queries, tf.gather(keys, columns, axis=1), 1)
+        scores = self._product(queries, own_keys, transpose_b=True)
+        return self._attend(x, scores + attention.by_key(by_distance), contents)
+
+    def _relative_position_attention(
+        self, x: Frames, projection: Tensor, bias_u: Tensor, bias_v: Tensor
+    ) -> Tensor:
+        depth, heads = bias_u.shape
+        queries, keys, contents = attention.by_head(x, heads)
+        u, v = (tf.transpose(bias)[:, None] * depth**-0.5 for bias in (bias_u, bias_v))
+        encoded = self._product(attention.sinusoids(tf.shape(keys)[2], heads * depth), projection)
+        positions = tf.transpose(tf.reshape(encoded, [-1, heads, depth]), [1, 0, 2])
+        by_distance = self._product(queries + v, positions, transpose_b=True)
+        scores = self._product(queries + u, keys, transpose_b=True)
+        return self._attend(x, scores + attention.by_key(by_distance), contents)
+
+    def _attend(self, x: Frames, scores: Tensor, contents: Tensor) -> Tensor:
+        clips, frames = tf.shape(scores)[0], tf.shape(scores)[2]
+        if x.time.lengths.shape != [1]:
+            scores = tf.where(tf.sequence_mask(x.time.lengths, frames)[:, None, None], scores, -1e9)
         mixed = tf.transpose(self._product(tf.nn.softmax(scores), contents), [0, 2, 1, 3])
-        return x.time.pack(tf.reshape(mixed, [clips, frames, width]))
+        return x.time.pack(tf.reshape(mixed, [clips, frames, x.width // 3]))
+
+    def _positions(self, x: Frames, table: Tensor) -> Tensor:
+        times = x.time.positions[:, 1]
+        places = tf.maximum(tf.minimum(times, 2 * (table.shape[1] - 1) - times), 0)
+        return tf.gather(tf.transpose(table), places)
+
+    def _stack(self, x: Frames, window: Window) -> Tensor:
+        return x.time.windows(x.values, window)
+
+    def _depthwise_2d(
+        self, x: Frames, kernel: Tensor, bias: Tensor, bands: int, window: Window
+    ) -> Tensor:
+        """The kernel is [bands, time, channels]."""
+        padded, channels, step = x.time.padded(x.values, window), kernel.shape[2], window.stride
+        clips, inputs = tf.shape(padded)[0], x.width // bands
+        image = tf.reshape(padded, [clips, -1, bands, inputs])
+        image = tf.pad(image, [[0, 0], [0, 0], [window.before, window.after], [0, 0]])
+        filters, strides = tf.transpose(kernel, [1, 0, 2]), [1, step, step, 1]
+        if inputs == 1:
+            sizes = [1, window.size, window.size, 1]
+            patches = tf.image.extract_patches(image, sizes, strides, [1] * 4, "VALID")
+            rows = tf.reshape(patches, [-1, window.size**2])
+            sums = self._product(rows, tf.reshape(filters, [-1, channels]))
+        else:
+            sums = tf.nn.depthwise_conv2d(image, filters[..., None], strides, "VALID")
+        shape = [clips, -1, window.outputs(bands) * channels]
+        return x.time.after(window).pack(tf.reshape(tf.nn.bias_add(sums, bias), shape))
 
     def _convolution(
         self, x: Frames, kernel: Tensor, bias: Tensor, window: Window, activation: Activation | None
@@ -126,10 +205,9 @@ class ReferenceOps(Ops):
             sums = time.pack(convolve(x.time.padded(x.values, window), kernel, window.stride))
         return self._finish(sums, bias, activation, time, 0.0)
 
-    def _gated_convolution(self, x: Frames, kernel: Tensor) -> Tensor:
-        signal, gate = tf.split(x.values, 2, axis=1)
-        padded = x.time.unpack(signal * tf.sigmoid(gate))[:, None]
-        filtered = tf.nn.depthwise_conv2d(padded, kernel[None, :, :, None], [1, 1, 1, 1], "SAME")
+    def _gated_convolution(self, x: Frames, kernel: Tensor, window: Window) -> Tensor:
+        padded = x.time.padded(self._glu(x), window)[:, None]
+        filtered = tf.nn.depthwise_conv2d(padded, kernel[None, :, :, None], [1, 1, 1, 1], "VALID")
         return x.time.pack(filtered[:, 0])
 
     def _patches(self, x: Frames, weights: Tensor, bias: Tensor, window: Window) -> Tensor:

@@ -1,0 +1,178 @@
+"""Chooses how to adapt a pretrained encoder, from the flags, the data, the machine and the time."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from coqui_stt_training.base import log
+from coqui_stt_training.base.cluster import find_cluster
+from coqui_stt_training.base.errors import FlagError
+from coqui_stt_training.base.machine import has_gpu, operations_a_second
+from coqui_stt_training.checkpoints.model_choice import ModelChoice
+from coqui_stt_training.config.model_flags import ModelFlags
+from coqui_stt_training.hub.base_model import identify
+from coqui_stt_training.models.encoder import EncoderSpec
+from coqui_stt_training.models.tuning import Base
+
+# Characters need about this frame rate: at 80 ms, fast speech has more letters than frames.
+_LONGEST_FRAME_SECONDS, _UPSAMPLED_FRAME_SECONDS = 0.04, 0.027
+_HEAD_WIDTH, _HEAD_BLOCKS, _MIXED_LAYERS = 256, 3, 6
+_CACHING_SHARE = 0.6
+_MOST_COPIES = 5
+_FEWEST_LORA_EPOCHS = 5
+_PLANNED_SECONDS = 2 * 3600
+# Of a plain matrix product's speed.
+_EFFICIENCY = 0.75
+
+
+class Budget(NamedTuple):
+    """In seconds. No time limit is 0."""
+
+    training_audio: float
+    dev_audio: float
+    time: float
+
+
+def with_adaptation(choice: ModelChoice, config: ModelFlags, budget: Budget) -> ModelChoice:
+    """A checkpoint of ours keeps its own, unless the flags ask for another."""
+    spec = choice.spec
+    if not isinstance(spec, EncoderSpec) or choice.checkpoint is None:
+        return choice
+    is_published = choice.checkpoint.is_published
+    if not is_published and not _asks_for_change(config, spec):
+        return choice
+    if choice.continues:
+        folder = choice.checkpoint.prefix.parent
+        raise FlagError(
+            f"{folder} was trained with --adaptation {spec.tuning.method} and other settings. To "
+            f"go on from it, give --load_checkpoint_dir {folder} and a new --save_checkpoint_dir."
+        )
+    has_head = not choice.dropped_layers
+    method, reason = _choose_method(config, spec, has_head, is_published)
+    planner = _Planner(spec, config, budget)
+    needs_upsampling = spec.frame_seconds > _LONGEST_FRAME_SECONDS and not spec.alphabet.piece_count
+    is_headless = not has_head and (method != "full" or needs_upsampling)
+    gets_head = not spec.tuning.mixed_layers and (method == "head" or is_headless)
+    if gets_head:
+        planner.add_head(keeps_all_layers=method == "full")
+    planner.choose_layers(method)
+    if method == "full":
+        planner.change(base=Base())
+    elif is_published:
+        planner.change(base=identify(config.pretrained_model, config.pretrained_language))
+    if planner.spec != spec or reason:
+        log.info(planner.explanation(reason))
+    dropped = (*(choice.dropped_layers or ("output",) * gets_head),)
+    return replace(choice, spec=planner.spec, dropped_layers=dropped)
+
+
+def _asks_for_change(config: ModelFlags, spec: EncoderSpec) -> bool:
+    tuning = spec.tuning
+    present = {
+        "adaptation": ("auto", tuning.method),
+        "tuned_layers": (
+            [tuning.cached_layers + 1, spec.encoder_layers - tuning.top_frozen_layers],
+        ),
+        "lora_rank": (tuning.lora_rank,),
+        "cached_copies": (0, tuning.cached_copies),
+    }
+    return any(config.is_set(n) and getattr(config, n) not in same for n, same in present.items())
+
+
+def _choose_method(
+    config: ModelFlags, spec: EncoderSpec, has_head: bool, is_published: bool
+) -> tuple[str, str]:
+    if config.adaptation != "auto":
+        return config.adaptation, ""
+    if config.is_set("lora_rank"):
+        return "lora", ""
+    if not is_published:
+        return spec.tuning.method, ""
+    if spec.is_tuned_whole_by_default and not config.is_set("adaptation"):
+        return "full", ""
+    if has_gpu() or find_cluster().size > 1:
+        return "full", "there is a GPU or a cluster"
+    if has_head or config.tuned_layers:
+        return "lora", "there is no GPU" + ", and the model's own head fits the text" * has_head
+    return "head", "there is no GPU, and the model has no head for this alphabet"
+
+
+class _Planner:
+    def __init__(self, spec: EncoderSpec, config: ModelFlags, budget: Budget) -> None:
+        self.spec = spec
+        self._config = config
+        self._budget = budget._replace(time=budget.time or _PLANNED_SECONDS)
+        self._full_depth = spec.encoder_layers
+        self._layer_operations = sum(spec.operations_a_second()) / spec.encoder_layers
+
+    def change(self, **fields: object) -> None:
+        self.spec = replace(self.spec, tuning=replace(self.spec.tuning, **fields))  # type: ignore[arg-type]
+
+    def add_head(self, keeps_all_layers: bool) -> None:
+        spec, budget, depth = self.spec, self._budget, self._full_depth
+        if not (keeps_all_layers or self._config.encoder_layers):
+            audio = budget.training_audio + budget.dev_audio
+            affordable = int(_CACHING_SHARE * budget.time / self._seconds(1, audio))
+            depth = max(min(round(spec.useful_depth * depth), affordable), depth // 3, 1)
+            depth = min(max([depth, *self._config.tuned_layers]), self._full_depth)
+        if spec.alphabet.piece_count and not self._config.is_set("bpe_vocab_size"):
+            spec = replace(spec, alphabet=spec.alphabet.characters)
+        self.spec = replace(spec, encoder_layers=depth)
+        spacing = max(1, round(depth / 2 / (_MIXED_LAYERS - 1)))
+        mixed = tuple(sorted(range(depth, 0, -spacing)[:_MIXED_LAYERS]))
+        self.change(mixed_layers=mixed, head_width=_HEAD_WIDTH, head_blocks=_HEAD_BLOCKS)
+        if self.spec.frame_seconds > _LONGEST_FRAME_SECONDS and not spec.alphabet.piece_count:
+            self.change(upsampling=round(self.spec.frame_seconds / _UPSAMPLED_FRAME_SECONDS))
+
+    def choose_layers(self, method: str) -> None:
+        config, budget, depth = self._config, self._budget, self.spec.encoder_layers
+        first, last = config.tuned_layers or (1, depth)
+        if last > depth:
+            raise FlagError(f"--tuned_layers ends at {last}, and there are {depth}. Lower it.")
+        for name, methods in (("tuned_layers", "lora or full"), ("lora_rank", "lora")):
+            if config.is_set(name) and method not in methods:
+                raise FlagError(f"--{name} needs --adaptation {methods}, and this is {method}.")
+        if self.spec.tuning.lora_rank:
+            raise FlagError(
+                "This checkpoint has LoRA weights, which fix its adaptation. Drop the flags that "
+                "change it, or start from the model that it was made from."
+            )
+        if method == "head":
+            first, last = depth + 1, depth
+        elif method == "lora" and not config.tuned_layers:
+            # A step costs two passes through each layer that has a low-rank term.
+            epochs = _FEWEST_LORA_EPOCHS * self._seconds(2, budget.training_audio)
+            affordable = int((1 - _CACHING_SHARE) * budget.time / epochs)
+            first = depth + 1 - max(1, min(affordable, depth // 2))
+        self.change(method=method, cached_layers=first - 1, top_frozen_layers=depth - last)
+        self.change(lora_rank=config.lora_rank if method == "lora" else 0, cached_copies=1)
+        if first > 1:
+            spare = _CACHING_SHARE * budget.time - self._seconds(first - 1, budget.dev_audio)
+            copies = int(spare / self._seconds(first - 1, budget.training_audio))
+            self.change(cached_copies=config.cached_copies or max(1, min(copies, _MOST_COPIES)))
+        elif config.cached_copies:
+            log.warn("--cached_copies has no effect: no layer is frozen and cached.")
+
+    def explanation(self, reason: str) -> str:
+        spec, tuning, budget = self.spec, self.spec.tuning, self._budget
+        lines = [f"Using --adaptation {tuning.method}{reason and f', since {reason}'}."]
+        if spec.encoder_layers < self._full_depth:
+            lines.append(f"  Layers above {spec.encoder_layers} are dropped.")
+        if tuning.cached_layers:
+            audio = tuning.cached_copies * budget.training_audio + budget.dev_audio
+            lines.append(
+                f"  Layers 1 to {tuning.cached_layers} are frozen, and run once on each clip at "
+                f"{log.counted(tuning.cached_copies, 'speed')}. That should take "
+                f"about {self._seconds(tuning.cached_layers, audio) / 60:.1f} minutes."
+            )
+        if tuning.method != "head":
+            last, rank = spec.encoder_layers - tuning.top_frozen_layers, tuning.lora_rank
+            how = f"through LoRA of rank {rank}" if rank else "in full"
+            lines.append(f"  Layers {tuning.cached_layers + 1} to {last} learn {how}.")
+        if tuning.mixed_layers:
+            lines.append(f"  The head reads layers {', '.join(map(str, tuning.mixed_layers))}.")
+        return "\n".join(lines)
+
+    def _seconds(self, layers: int, audio: float) -> float:
+        """That it takes to run so many layers on so many seconds."""
+        operations = layers * self._layer_operations * max(audio, 1e-3)
+        return operations / (_EFFICIENCY * operations_a_second())

@@ -1,0 +1,236 @@
+"""A pretrained encoder as a recogniser. A family gives its parts, and `Tuning` arranges them."""
+
+import hashlib
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from coqui_stt_training.base.machine import has_bfloat16, has_gpu
+from coqui_stt_training.config.data_flags import BatchFlags
+from coqui_stt_training.config.model_flags import ModelFlags
+from coqui_stt_training.data.features import Floats, FrontEnd
+from coqui_stt_training.models.spec import Compiler, ModelSpec
+from coqui_stt_training.models.tuning import Base, Tuning, convolutional_head
+from coqui_stt_training.nn.backends.shapes import ShapeOps, subsampling
+from coqui_stt_training.nn.ops import Frames, Logits, Ops, Shapes, Tensor, Window
+
+_NARROWEST_IN_BFLOAT16 = 256
+CACHE_FOLDER = "encoder_cache"
+"""Within the save folder, where a run keeps the outputs of `CachedLayers`."""
+
+
+@dataclass(frozen=True)
+class CachedLayers(FrontEnd):
+    """The outputs of an encoder's frozen layers."""
+
+    source: FrontEnd
+    windows: tuple[Window, ...]
+    layers: tuple[int, ...]
+    channels: int
+    copies: int = field(repr=False)
+    weights_digest: str = ""
+    encode: Callable[[Sequence[Floats]], list[Floats]] | None = field(
+        default=None, repr=False, compare=False
+    )
+
+    @property
+    def width(self) -> int:
+        return self.channels
+
+    def frame_count(self, samples: int) -> int:
+        frames = self.source.frame_count(samples)
+        for window in self.windows:
+            frames = max(0, window.outputs(frames))
+        return frames
+
+    def __call__(self, audio: Floats) -> Floats:
+        return self.of_batch([audio])[0]
+
+    def of_batch(self, clips: Sequence[Floats]) -> list[Floats]:
+        """Short clips run half as fast again together, as the weights are read only once."""
+        assert self.encode is not None, "Only a model's front end has the weights."
+        if not any(self.frame_count(len(clip)) for clip in clips):
+            return [np.zeros((0, self.width), np.float32)] * len(clips)
+        return self.encode([self.source(clip) for clip in clips])
+
+
+@dataclass(frozen=True)
+class EncoderSpec(ModelSpec):
+    geometry = ("encoder_layers", "audio_sample_rate", "feature_win_len", "feature_win_step")
+    own_flags = ("encoder_layers", "adaptation", "tuned_layers", "lora_rank", "cached_copies")
+    # The share of its layers that help a new head. Those above serve its pretraining task.
+    useful_depth: ClassVar[float] = 0.75
+    is_tuned_whole_by_default: ClassVar[bool] = False
+
+    encoder_layers: int
+    width: int
+    tuning: Tuning = field(default=Tuning(), kw_only=True)
+
+    @property
+    @abstractmethod
+    def input_front_end(self) -> FrontEnd: ...
+
+    @abstractmethod
+    def embed(self, ops: Ops, features: Frames) -> Frames:
+        """All that comes before the first block. Its weights are under `input/`."""
+
+    @abstractmethod
+    def block(self, ops: Ops, x: Frames, name: str) -> Frames: ...
+
+    def top(self, ops: Ops, x: Frames) -> Frames:
+        """Between the last block and the model's own head."""
+        return x
+
+    def input_features(self, ops: Ops, audio: Frames) -> Frames:
+        return ops.spectral_features(audio, self.input_front_end)
+
+    def loaded_input_front_end(self, weights: Mapping[str, Tensor], compiler: Compiler) -> FrontEnd:
+        return self.input_front_end
+
+    @cached_property
+    def front_end(self) -> FrontEnd:
+        source, tuning = self.input_front_end, self.tuning
+        if not tuning.cached_layers:
+            return source
+        x = self._run_cached_layers(ShapeOps(), ShapeOps.input(source.width))
+        sizes = source.sample_rate, source.window_ms, round(source.hop_ms * subsampling(x.time))
+        layers = (
+            *(n for n in tuning.mixed_layers if n < tuning.cached_layers),
+            tuning.cached_layers,
+        )
+        return CachedLayers(*sizes, source, x.time, layers, x.width, tuning.cached_copies)
+
+    def features(self, ops: Ops, audio: Frames) -> Frames:
+        x = self.input_features(ops, audio)
+        return self._run_cached_layers(ops, x) if self.tuning.cached_layers else x
+
+    def loaded_front_end(self, weights: Mapping[str, Tensor], compiler: Compiler) -> FrontEnd:
+        source, sizes = self.loaded_input_front_end(weights, compiler), self.front_end
+        if not isinstance(sizes, CachedLayers):
+            return source
+        types = sorted({str(values.dtype) for values in weights.values()})
+        digest = hashlib.sha256(f"{self.tuning.base.sha256} {types}".encode())
+        for values in () if self.tuning.base.sha256 else weights.values():
+            digest.update(np.asarray(values).tobytes())
+        run = compiler(self._run_cached_layers, source.width, weights)
+        return replace(
+            sizes, source=source, weights_digest=digest.hexdigest(), encode=lambda x: run(x, {})
+        )
+
+    def network(self, ops: Ops, features: Frames) -> Logits:
+        tuning = self.tuning
+        if tuning.cached_layers:
+            *mixed, x = ops.split(features, features.width // self.width)
+        else:
+            mixed, x = [], self.embed(ops, features)
+        for number in range(tuning.cached_layers, self.encoder_layers):
+            if number in tuning.mixed_layers:
+                mixed.append(ops.layer_norm(x, None))
+            is_tuned = number < self.encoder_layers - tuning.top_frozen_layers
+            x = self.block(ops.with_lora(tuning.lora_rank * is_tuned), x, f"block_{number}")
+        if tuning.mixed_layers:
+            x = convolutional_head(ops, [*mixed, ops.layer_norm(x, None)], tuning)
+        else:
+            x = self.top(ops, x)
+        return Logits(ops.linear(x, "output", self.classes))
+
+    def _run_cached_layers(self, ops: Ops, features: Frames) -> Frames:
+        """Side by side: the lower layers that the head mixes, and then the last as it is."""
+        mixed, x = [], self.embed(ops, features)
+        for number in range(self.tuning.cached_layers):
+            if number in self.tuning.mixed_layers:
+                mixed.append(ops.layer_norm(x, None))
+            x = self.block(ops, x, f"block_{number}")
+        return ops.concatenate([*mixed, x])
+
+    @property
+    def base(self) -> Base | None:
+        return self.tuning.base if self.tuning.base.name else None
+
+    def added_weights(self) -> list[str]:
+        return [name for name in self.weight_shapes() if name.startswith("head/") or _is_lora(name)]
+
+    def bfloat16_weights(self, precision: str, is_training: bool) -> list[str]:
+        if precision == "auto":
+            is_wanted = self.base or not self.is_tuned_whole_by_default
+            pays = self.width >= _NARROWEST_IN_BFLOAT16 and has_bfloat16() and not has_gpu()
+            precision = "bfloat16" if is_wanted and pays else "float32"
+        # A checkpoint without a base holds its frozen weights too, and must not round them.
+        if precision == "float32" or (is_training and not self.base):
+            return []
+        shapes = self.weight_shapes()
+        matrices = (name for name in shapes if name.endswith("/weights") and len(shapes[name]) == 2)
+        return [name for name in matrices if name.startswith("block_")]
+
+    def stored_shapes(self) -> Shapes:
+        shapes = self.weight_shapes()
+        if not self.base:
+            return shapes
+        own = *self.added_weights(), *self.weights_of(["output"])
+        return {name: shapes[name] for name in own}
+
+    def trainable(self, frozen_layers: int = 0) -> list[str]:
+        names, tuning = super().trainable(frozen_layers), self.tuning
+        if tuning.method != "full":
+            return [n for n in names if _is_lora(n) or n.startswith(("head/", "output/"))]
+        top = range(self.encoder_layers - tuning.top_frozen_layers, self.encoder_layers)
+        return [n for n in names if not n.startswith(tuple(f"block_{number}/" for number in top))]
+
+    @classmethod
+    def settings_from(cls, config: ModelFlags) -> dict[str, Any]:
+        """--encoder_layers 0 asks for all that there are, and so is left to the checkpoint."""
+        return {name: value for name in cls.geometry if (value := getattr(config, name))}
+
+    def recipe(self, config: BatchFlags) -> dict[str, object]:
+        tuning, by_count = self.tuning, config.is_set("train_batch_size")
+        recipe = {
+            **({"shuffle_batches": True} if by_count else {"batch_seconds": 16}),
+            "dev_batch_size": 8,
+            "learning_rate": 1e-4,
+            "lr_schedule": "cosine",
+            "warmup_steps": 500,
+            "beta2": 0.98,
+            "grad_clip_norm": 100.0,
+            "time_mask_share": 0.1,
+            "memory_cache_mb": 2048,
+            "max_to_keep": 2,
+        }
+        if tuning.cached_copies > 1:
+            recipe["speed_perturbation"] = 0.1
+        if tuning.method == "lora":
+            recipe |= {"learning_rate": 1e-3, "warmup_steps": 100, "best_metric": "cer"}
+        if tuning.method == "head":
+            recipe |= _HEAD_RECIPE
+        return recipe
+
+    def initial_weight(self, name: str, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+        values = super().initial_weight(name, shape, rng)
+        if name.endswith("lora_up"):
+            values *= 0
+        elif name.endswith(("output/weights", "/out/weights")):
+            # New labels and branches start out with little say, beside what was kept.
+            values /= 4 if name == "output/weights" else 2
+        elif name == "head/in/bias":
+            # Masked frames are all zeros, and normalising zeros has a huge gradient.
+            values += rng.normal(0, 0.1, shape).astype(np.float32)
+        return values
+
+
+_HEAD_RECIPE = {
+    "learning_rate": 2e-3,
+    "warmup_steps": 200,
+    "weight_decay": 0.1,
+    "ema_decay": 0.998,
+    "dropout_rate": 0.2,
+    "time_mask_share": 0.15,
+    "best_metric": "cer",
+    "memory_cache_mb": 0,
+}
+
+
+def _is_lora(name: str) -> bool:
+    return name.endswith(("/lora_down", "/lora_up"))

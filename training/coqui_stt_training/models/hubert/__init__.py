@@ -1,0 +1,1 @@
+"""HuBERT, whose network is wav2vec 2.0's."""

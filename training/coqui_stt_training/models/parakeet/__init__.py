@@ -1,0 +1,1 @@
+"""Parakeet: a FastConformer encoder, with or without a CTC head."""

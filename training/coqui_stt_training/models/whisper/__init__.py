@@ -1,0 +1,1 @@
+"""Whisper's encoder, under a CTC head."""

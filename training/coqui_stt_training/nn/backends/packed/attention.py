@@ -1,0 +1,34 @@
+"""The layouts of attention in plain TensorFlow. Scores are [clips, heads, queries, keys]."""
+
+import tensorflow as tf
+
+from coqui_stt_training.nn.ops import Frames, sinusoid_rates
+
+
+def by_head(x: Frames, heads: int) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Scaled queries, keys and values, each [clips, heads, frames, depth]."""
+    padded, depth = x.time.unpack(x.values), x.width // 3 // heads
+    split = tf.reshape(padded, [tf.shape(padded)[0], tf.shape(padded)[1], 3 * heads, depth])
+    queries, keys, contents = tf.split(tf.transpose(split, [0, 2, 1, 3]), 3, axis=1)
+    return queries * depth**-0.5, keys, contents
+
+
+def clipped_distances(queries: tf.Tensor, left: int, right: int) -> tf.Tensor:
+    """From each query to each key, counted from -`left`."""
+    times = tf.range(tf.shape(queries)[2])
+    return tf.clip_by_value(times - times[:, None], -left, right) + left
+
+
+def sinusoids(frames: tf.Tensor, width: int) -> tf.Tensor:
+    """Of how far a query is after a key, from `frames` - 1 down to 1 - `frames`."""
+    angles = tf.cast(tf.range(frames - 1, -frames, -1), tf.float32)[:, None] * sinusoid_rates(width)
+    return tf.reshape(tf.stack([tf.sin(angles), tf.cos(angles)], axis=2), [-1, width])
+
+
+def by_key(by_distance: tf.Tensor) -> tf.Tensor:
+    """From a score for each distance to a key, 1 - frames first, to one for each key."""
+    clips, heads, frames, distances = tf.unstack(tf.shape(by_distance))
+    # Rows that are one value shorter shift each query's scores by one more place.
+    flat = tf.reshape(tf.pad(by_distance, [[0, 0]] * 3 + [[0, 1]]), [clips, heads, -1])
+    shifted = flat[:, :, frames - 1 :][:, :, : frames * distances]
+    return tf.reshape(shifted, [clips, heads, frames, distances])[..., :frames]
