@@ -1,0 +1,103 @@
+"""Compare published models' outputs with transformers', in float32, on real speech.
+
+python benchmarks/pretrained_agreement.py MANIFEST --transformers PYTHON [--models NAME ...]
+
+An encoder without a CTC head is compared by its last layer's outputs. Whisper gets exactly 30 s,
+the only length that transformers takes.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+MODELS = (
+    "nvidia/parakeet-ctc-0.6b",
+    "nvidia/parakeet-tdt-0.6b-v3",
+    "facebook/w2v-bert-2.0",
+    "openai/whisper-tiny",
+    "openai/whisper-base",
+    "openai/whisper-small",
+)
+
+
+def theirs(name, audio):
+    import torch
+    import transformers
+
+    has_head = "ctc" in name
+    kind = transformers.AutoModelForCTC if has_head else transformers.AutoModel
+    model = kind.from_pretrained(name, dtype=torch.float32).eval()
+    extractor = transformers.AutoFeatureExtractor.from_pretrained(name)
+    inputs = extractor(audio, sampling_rate=16000, return_tensors="pt")
+    with torch.inference_mode():
+        if has_head:
+            return model(**inputs).logits[0].numpy()
+        encoder = model if "bert" in name else model.encoder
+        return encoder(**inputs).last_hidden_state[0].numpy()
+
+
+def ours(name, audio):
+    """In the order of transformers' columns. Those that we never write are NaN."""
+    from coqui_stt_training import api
+    from coqui_stt_training.checkpoints.model_choice import choose_model
+    from coqui_stt_training.data.batch import padded
+    from coqui_stt_training.hub.reading import Pretrained
+
+    config, vocabulary = api.make_config(pretrained_model=name), Pretrained(name).vocabulary
+    choice = choose_model(config, "evaluate", list) if vocabulary else None
+    if not choice:
+        # A head with a class for each channel, whose weights then become the identity.
+        labels = "".join(map(chr, range(0x4E00, 0x4E00 + width_of(name) - 1)))
+        choice = choose_model(config, "train", lambda: [labels])
+    acoustic = api.load_acoustic_model(config, choice)
+    if not vocabulary:
+        acoustic.model.weights["output/weights"].assign(np.eye(choice.spec.width))
+    logits = acoustic._run(*padded([acoustic.model.front_end(audio)], np.float32))[1][0].numpy()
+    if not vocabulary:
+        return logits
+    columns = [*map(vocabulary.columns.get, choice.spec.alphabet.labels), vocabulary.blank]
+    ordered = np.full((len(logits), max(columns) + 1), np.nan, np.float32)
+    ordered[:, columns] = logits
+    return ordered
+
+
+def width_of(name):
+    from coqui_stt_training.hub.reading import Pretrained
+    from coqui_stt_training.text.alphabet import Alphabet
+
+    return Pretrained(name).as_checkpoint(Alphabet(("a",))).settings["width"]
+
+
+def main():
+    if sys.argv[1] in ("ours", "theirs"):
+        _, contender, name, folder = sys.argv
+        outputs = globals()[contender](name, np.load(f"{folder}/audio.npy"))
+        return np.save(f"{folder}/{contender}.npy", outputs)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("manifest")
+    parser.add_argument("--transformers", required=True, help="a Python that has transformers")
+    parser.add_argument("--models", nargs="+", default=MODELS)
+    args = parser.parse_args()
+    from coqui_stt_training.data.audio import load_audio
+    from coqui_stt_training.data.manifest import read_manifest
+
+    speech = np.concatenate([load_audio(one, 16000) for one in read_manifest(args.manifest)[:20]])
+    for name in args.models:
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(f"{folder}/audio.npy", speech[: 480_000 if "whisper" in name else 128_400])
+            for python, contender in ((sys.executable, "ours"), (args.transformers, "theirs")):
+                command = [python, __file__, contender, name, folder]
+                if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+                    sys.exit(done.stderr)
+            first, second = (np.load(Path(folder, f"{one}.npy")) for one in ("ours", "theirs"))
+        gap = abs(first - second[: len(first)])
+        print(f"| {name} | {np.nanmax(gap):.1e} | {np.nanmean(gap):.1e} | {second.std():.2f} |")
+    return None
+
+
+if __name__ == "__main__":
+    main()
