@@ -65,10 +65,10 @@ def test_pieces_that_start_words_are_aligned_and_transcribed_as_words(tmp_path):
     write_wav(audio := tmp_path / "talk.wav", speech())
     (tmp_path / "talk.txt").write_text("The tin")
     flags = [f"--pretrained_model={tiny.PARAKEET_CTC}", f"--src={audio}"]
-    align.main([*flags, f"--output_dir={tmp_path}/aligned", "--output_format=json"])
-    words = json.loads((tmp_path / "aligned/talk.json").read_text())["words"]
-    assert [word["word"] for word in words] == ["the", "tin"]
-    assert [one["character"] for one in words[0]["characters"]] == list("the")
+    align.main([*flags, f"--text={tmp_path}/talk.txt", f"--output_dir={tmp_path}/aligned"])
+    for suffix, expected in ((".ctm", ["the", "tin"]), (".characters.ctm", list("thetin"))):
+        lines = (tmp_path / f"aligned/talk{suffix}").read_text().splitlines()
+        assert [line.split()[4] for line in lines] == expected
     transcribe.main([*flags, f"--dst={tmp_path}/heard.json"])
     (segment,) = json.loads((tmp_path / "heard.json").read_text())["segments"]
     assert [word["word"] for word in segment["words"]] == segment["transcript"].split()

@@ -2,6 +2,7 @@
 
 import math
 import os
+import statistics
 import timeit
 from collections.abc import Iterator
 from contextlib import suppress
@@ -76,8 +77,9 @@ def has_bfloat16() -> bool:
 
 @cache
 def operations_a_second() -> float:
-    """Floating-point ones, in the best of a few matrix products."""
+    """Floating-point ones, in products too large for the caches, as an encoder's are."""
     import numpy as np
 
-    matrix = np.ones((1024, 1024), np.float32)
-    return 2 * 1024**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=10))
+    weights = np.random.default_rng(0).random((4096, 2048), np.float32)
+    seconds = timeit.repeat(lambda: weights[:512] @ weights.T, number=1, repeat=7)
+    return 2 * 512 * weights.size / statistics.median(seconds)

@@ -15,7 +15,7 @@ from coqui_stt_training.models.tuning import Base
 
 # Characters need about this frame rate: at 80 ms, fast speech has more letters than frames.
 _LONGEST_FRAME_SECONDS, _UPSAMPLED_FRAME_SECONDS = 0.04, 0.027
-_HEAD_WIDTH, _HEAD_BLOCKS, _MIXED_LAYERS = 256, 3, 6
+_HEAD_WIDTH, _HEAD_BLOCKS, _MIXED_LAYERS = 192, 2, 4
 _CACHING_SHARE = 0.6
 _MOST_COPIES = 5
 _FEWEST_LORA_EPOCHS = 5
@@ -117,7 +117,7 @@ class _Planner:
         if spec.alphabet.piece_count and not self._config.is_set("bpe_vocab_size"):
             spec = replace(spec, alphabet=spec.alphabet.characters)
         self.spec = replace(spec, encoder_layers=depth)
-        spacing = max(1, round(depth / 2 / (_MIXED_LAYERS - 1)))
+        spacing = max(1, round(depth / 2 / _MIXED_LAYERS))
         mixed = tuple(sorted(range(depth, 0, -spacing)[:_MIXED_LAYERS]))
         self.change(mixed_layers=mixed, head_width=_HEAD_WIDTH, head_blocks=_HEAD_BLOCKS)
         if self.spec.frame_seconds > _LONGEST_FRAME_SECONDS and not spec.alphabet.piece_count:

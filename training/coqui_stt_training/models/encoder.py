@@ -41,6 +41,10 @@ class CachedLayers(FrontEnd):
     def width(self) -> int:
         return self.channels
 
+    @property
+    def layer_width(self) -> int:
+        return self.channels // len(self.layers)
+
     def frame_count(self, samples: int) -> int:
         frames = self.source.frame_count(samples)
         for window in self.windows:
@@ -204,8 +208,12 @@ class EncoderSpec(ModelSpec):
         if tuning.method == "lora":
             recipe |= {"learning_rate": 1e-3, "warmup_steps": 100, "best_metric": "cer"}
         if tuning.method == "head":
-            recipe |= _HEAD_RECIPE
+            recipe |= _HEAD_RECIPE | ({} if by_count else {"batch_seconds": 8})
         return recipe
+
+    def dropout_rates(self, config: ModelFlags) -> dict[str, float]:
+        """The encoder's outputs are wide and redundant, so the head's input loses more."""
+        return {"": config.dropout_rate, "head/input": 1 - (1 - config.dropout_rate) ** 3}
 
     def initial_weight(self, name: str, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
         values = super().initial_weight(name, shape, rng)
@@ -221,12 +229,15 @@ class EncoderSpec(ModelSpec):
 
 
 _HEAD_RECIPE = {
-    "learning_rate": 2e-3,
-    "warmup_steps": 200,
-    "weight_decay": 0.1,
+    "learning_rate": 3e-3,
+    "warmup_steps": 150,
+    "weight_decay": 0.15,
     "ema_decay": 0.998,
-    "dropout_rate": 0.2,
-    "time_mask_share": 0.15,
+    "dropout_rate": 0.1,
+    "time_warp": 0.15,
+    "time_mask_share": 0.1,
+    "band_mask_share": 0.25,
+    "consistency_weight": 0.3,
     "best_metric": "cer",
     "memory_cache_mb": 0,
 }

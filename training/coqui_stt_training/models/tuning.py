@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 from coqui_stt_training.nn.ops import Frames, Ops
 
-_HEAD_KERNEL_SIZE = 15
-
 
 @dataclass(frozen=True)
 class Base:
@@ -31,6 +29,7 @@ class Tuning:
     """Those whose outputs the convolutional head takes a learned weighted sum of."""
     head_width: int = 0
     head_blocks: int = 0
+    head_kernel_size: int = 7
     upsampling: int = 1
     """The output frames for each of the encoder's."""
     cached_copies: int = 1
@@ -40,13 +39,13 @@ class Tuning:
 
 def convolutional_head(ops: Ops, layers: list[Frames], tuning: Tuning) -> Frames:
     """Conformer blocks without attention: the encoder has the wide context already."""
-    x = ops.dropout(ops.weighted_sum(layers, "head/layer_weights"))
+    x = ops.dropout(ops.weighted_sum(layers, "head/layer_weights"), "head/input")
     x = ops.linear(x, "head/in", tuning.upsampling * tuning.head_width)
     x = ops.unstack(x, tuning.upsampling)
     for block in (f"head/block_{number}" for number in range(tuning.head_blocks)):
         name = f"{block}/convolution"
         branch = ops.linear(ops.layer_norm(x, f"{name}/norm"), f"{name}/in", 2 * x.width)
-        branch = ops.gated_convolution(branch, f"{name}/depthwise", _HEAD_KERNEL_SIZE)
+        branch = ops.gated_convolution(branch, f"{name}/depthwise", tuning.head_kernel_size)
         branch = ops.activation(ops.layer_norm(branch, f"{name}/inner_norm"), "swish")
         x += ops.linear(branch, f"{name}/out", x.width, dropout=True)
         name = f"{block}/feed_forward"

@@ -20,7 +20,7 @@ from coqui_stt_training.data.augmentation.pipeline import (
     refuse_missing_domains,
 )
 from coqui_stt_training.data.augmentation.spec import parse_augmentations
-from coqui_stt_training.data.augmentation.spec_augment import masked
+from coqui_stt_training.data.augmentation.spec_augment import masked, masked_layers
 from coqui_stt_training.data.augmentation.warping import band_warped, longest_time_warp, time_warped
 from coqui_stt_training.data.batch import Batch, Example
 from coqui_stt_training.data.batching import (
@@ -35,6 +35,7 @@ from coqui_stt_training.data.features import Floats, Spectral
 from coqui_stt_training.data.loader import Loader
 from coqui_stt_training.data.sample import Dataset, Sample
 from coqui_stt_training.inference.examples import TooFewFrames, checked_example, frames_needed
+from coqui_stt_training.models.encoder import CachedLayers
 from coqui_stt_training.models.model import Model
 from coqui_stt_training.training.encoder_cache import Clip, EncoderCache, speed_of
 from coqui_stt_training.training.replicas import Replicas
@@ -166,9 +167,13 @@ class TrainingSet:
             plain = at_speed(1.0, 0.0)
 
         def view(second_view: Example | None) -> Example:
-            shares = config.time_mask_share, config.band_mask_share
+            front_end = self._front_end
+            masks = front_end.hop_ms, config.time_mask_share, config.band_mask_share
             features = band_warped(plain.features, config.band_warp, generator)
-            features = masked(features, self._front_end.hop_ms, *shares, generator)
+            if isinstance(front_end, CachedLayers):
+                features = masked_layers(features, *masks, front_end.layer_width, generator)
+            else:
+                features = masked(features, *masks, generator)
             return Example(
                 sample, features, plain.labels, int(generator.integers(2**31)), second_view
             )

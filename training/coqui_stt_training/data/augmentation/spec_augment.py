@@ -4,7 +4,7 @@ import numpy as np
 
 from coqui_stt_training.data.features import Floats
 
-_LONGEST_TIME_MASK_MS = 200
+_LONGEST_TIME_MASK_MS, _LONGEST_LAYER_MASK_MS = 200, 60
 _BAND_MASKS = 2
 
 
@@ -19,12 +19,35 @@ def masked(
     if not (time_share or band_share):
         return features
     features = features.copy()
-    frames, bands = features.shape
-    longest = max(1, _LONGEST_TIME_MASK_MS // hop_ms)
-    count = int(time_share * frames / (longest / 2) + generator.random())
-    _hide(features, count, min(longest, frames // 3), generator)
+    bands = features.shape[1]
+    _hide_times(features, time_share, _LONGEST_TIME_MASK_MS // hop_ms, generator)
     _hide(features.T, _BAND_MASKS, round(2 * band_share * bands / _BAND_MASKS), generator)
     return features
+
+
+def masked_layers(
+    features: Floats,
+    hop_ms: int,
+    time_share: float,
+    channel_share: float,
+    channels: int,
+    generator: np.random.Generator,
+) -> Floats:
+    """For an encoder's layers side by side, each of so many `channels`.
+
+    Channels have no order, so they are hidden one by one, and in all layers alike. The head sees
+    little context, so the masks in time are short.
+    """
+    gains = (generator.random(channels) >= channel_share) / (1 - channel_share)
+    result: Floats = features * np.tile(gains.astype("f"), features.shape[1] // channels)
+    _hide_times(result, time_share, _LONGEST_LAYER_MASK_MS // hop_ms, generator)
+    return result
+
+
+def _hide_times(features: Floats, share: float, most: int, generator: np.random.Generator) -> None:
+    frames, longest = len(features), max(1, most)
+    count = int(share * frames / (longest / 2) + generator.random())
+    _hide(features, count, min(longest, frames // 3), generator)
 
 
 def _hide(rows: Floats, count: int, longest: int, generator: np.random.Generator) -> None:

@@ -13,6 +13,7 @@ from coqui_stt_training.nn.ops import Frames, Ops
 class W2vBertSpec(EncoderSpec):
     model_type = "w2v_bert"
     huggingface = W2vBertLayout()
+    useful_depth = 2 / 3
 
     heads: int
     inner: int
