@@ -1,5 +1,8 @@
 """Each C++ operation and its gradient, against plain TensorFlow and autodiff."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -172,3 +175,18 @@ def test_no_model_reaches_a_reference_kernel_of_onednn():
     if not kernels_used:
         pytest.skip("this build of TensorFlow has no oneDNN")
     assert not [kernel for kernel in kernels_used if kernel.startswith("ref")]
+
+
+def test_threads_that_trace_at_once_register_the_operations_once(monkeypatch):
+    running, overlaps = [], []
+
+    def register():
+        running.append(None)
+        time.sleep(0.05)
+        overlaps.append(len(running) > 1)
+        running.pop()
+
+    monkeypatch.setattr(kernels, "_register", register)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: kernels.available(), range(4)))
+    assert overlaps == [False] * 4

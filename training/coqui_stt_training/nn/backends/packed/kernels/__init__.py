@@ -3,6 +3,7 @@
 import ctypes
 import importlib.util
 import os
+import threading
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -18,9 +19,17 @@ WIDEST_VECTOR = 16
 Gradient = Callable[..., list[Any]]
 
 
-@cache
+_registering = threading.Lock()
+
+
 def available() -> bool:
-    """Registers the operations on first use."""
+    """Registers the operations on first use. Doing that twice would abort the process."""
+    with _registering:
+        return _register()
+
+
+@cache
+def _register() -> bool:
     library = importlib.util.find_spec(f"{__name__}._operations")
     frameworks = sorted(Path(tf.sysconfig.get_lib()).glob("libtensorflow_framework*"))
     if library is None or not frameworks:
