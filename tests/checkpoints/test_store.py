@@ -92,7 +92,8 @@ def test_a_write_that_fails_leaves_the_last_checkpoint(tmp_path):
 def test_a_later_format_is_refused_and_not_skipped(tmp_path):
     save(tmp_path, 1)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(record, "FORMAT_VERSION", record.FORMAT_VERSION + 1)
+        later = b'{"format_version": %d}' % (record.FORMAT_VERSION + 1)
+        patch.setattr("coqui_stt_training.checkpoints.store.encode_record", lambda *_: later)
         save(tmp_path, 2)
-    with pytest.raises(record.NewerFormat, match="Upgrade"):
+    with pytest.raises(record.Unopenable, match="Upgrade"):
         require_checkpoint(tmp_path)

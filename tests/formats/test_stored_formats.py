@@ -142,7 +142,7 @@ def test_reports_keep_their_keys(release):
         assert keys(records(path.relative_to(release))) >= keys(records(path)), path.name
 
 
-@pytest.mark.parametrize("sample", Path(__file__).parent.glob("*/adapted"))
+@pytest.mark.parametrize("sample", sorted(Path(__file__).parent.glob("*/adapted")))
 def test_an_adapted_checkpoint_gives_the_same_outputs_on_its_base(sample):
     shutil.copytree(tiny.W2V_BERT, "base")
     (outputs,) = checkpoint_outputs([tiny.AUDIO], checkpoint_dir=sample)

@@ -41,7 +41,7 @@ def model(request):
 @pytest.fixture
 def batch(model):
     generator = np.random.default_rng(0)
-    clips = [generator.standard_normal((n, model.spec.front_end.width), "f") for n in (31, 14, 50)]
+    clips = [generator.standard_normal((n, model.spec.front_end.width), "f") for n in (31, 19, 50)]
     clips[0][5:9] = 0
     return [Example(Sample("", ""), clip, [0, 1, 2], seed) for seed, clip in enumerate(clips)]
 

@@ -111,14 +111,14 @@ def test_a_processor_saved_by_either_release_of_transformers(tmp_path, release):
 def test_the_vocabulary_of_an_mms_language(tmp_path):
     (tmp_path / "vocab.json").write_text('{"x": {}, "aka": {"<pad>": 0, "|": 2, "ɔ": 1}}', "utf-8")
     (tmp_path / "tokenizer_config.json").write_text('{"target_lang": "aka"}')
-    vocabulary = Vocabulary.from_folder(tmp_path, 0, 3)
+    vocabulary = Vocabulary.from_folder(tmp_path, 0, 3, "")
     assert vocabulary.shared_with(vocabulary.alphabet) == (Alphabet((" ", "ɔ")), [2, 1, 0])
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"model_type": "whisper"}, "it is a whisper model"),
+        ({"model_type": "speecht5"}, "it is a speecht5 model"),
         ({"hidden_act": "relu"}, "its hidden_act is relu"),
         ({"num_attention_heads": 3}, "does not divide"),
         ({"conv_dim": 7}, "Cannot use"),

@@ -69,7 +69,9 @@ def has_gpu() -> bool:
 
 
 def has_bfloat16() -> bool:
-    """Whether the CPU multiplies it natively. Emulated, it is slower than float32."""
+    """Whether oneDNN multiplies it natively. Emulated, it is slower than float32."""
+    if os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "0":
+        return False
     with suppress(OSError):
         return not {"avx512_bf16", "amx_bf16"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
     return False

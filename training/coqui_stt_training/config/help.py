@@ -46,7 +46,9 @@ def describe_names(field: Field[Any]) -> list[str]:
 
 
 def format_help(config_class: type[Flags], command: str, description: str) -> str:
-    program = f"python -m coqui_stt_training.{command}" if command else Path(sys.argv[0]).name
+    program = Path(sys.argv[0]).name
+    if command and not program.startswith("coqui-stt "):
+        program = f"python -m coqui_stt_training.{command}"
     usage = " ".join([program, *filter(None, map(_in_usage, fields(config_class))), "[flags]"])
     lines = [f"usage: {usage}", "", description.strip(), "", _SYNTAX]
     for subject, group in flags_by_subject(config_class).items():

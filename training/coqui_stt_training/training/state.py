@@ -103,6 +103,7 @@ def _choose_learning_rate(
 ) -> None:
     """A checkpoint's rate, which plateaus may have cut, goes on unless the flag has changed."""
     state.learning_rate = state.learning_rate_flag = config.learning_rate
+    forced = config.force_initialize_learning_rate and "force_initialize_learning_rate" in changed
     if checkpoint is None or "learning_rate" not in checkpoint.bundle:
         return
     if record := checkpoint.training:
@@ -110,7 +111,6 @@ def _choose_learning_rate(
     else:
         rate = float(str(checkpoint.bundle.read("learning_rate").flat[0]))
         old_flag = recorded_flags(checkpoint.prefix.parent).get("learning_rate")
-    forced = config.force_initialize_learning_rate and "force_initialize_learning_rate" in changed
     has_changed = config.is_set("learning_rate") and config.learning_rate != old_flag
     if rate is None or forced or has_changed:
         if rate not in (None, config.learning_rate):
