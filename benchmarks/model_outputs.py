@@ -1,30 +1,39 @@
-"""Store a checkpoint's probabilities for a manifest, as input for the decoder's benchmark."""
+"""Store a model's probabilities for manifests, as input for the decoder's benchmarks."""
 
 import argparse
+from dataclasses import replace
 
 import numpy as np
 
 from coqui_stt_training import api
 from coqui_stt_training.auditing.run import prepare
-from coqui_stt_training.data.loader import Loader
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("checkpoint_dir", "manifest", "output"):
-        parser.add_argument(f"--{name}", required=True)
+    model = parser.add_mutually_exclusive_group(required=True)
+    for name in ("checkpoint_dir", "pretrained_model"):
+        model.add_argument(f"--{name}", default="")
+    for name in ("manifest", "output"):
+        parser.add_argument(f"--{name}", required=True, nargs="+")
     args = parser.parse_args()
-    config = api.make_config(load_checkpoint_dir=args.checkpoint_dir, test_files=[args.manifest])
-    prepared = prepare(config, "evaluate")
-    acoustic = api.load_acoustic_model(config, prepared.choice)
-    with Loader(prepared.bad_samples.report) as loader:
-        outputs = [one for batch in acoustic.over(prepared.test[0], 16, loader) for one in batch]
-    np.savez(
-        args.output,
-        references=[output.reference for output in outputs],
-        labels=prepared.choice.spec.alphabet.labels,
-        **{str(index): output.probabilities for index, output in enumerate(outputs)},
+    config = api.make_config(
+        load_checkpoint_dir=args.checkpoint_dir,
+        pretrained_model=args.pretrained_model,
+        test_files=args.manifest,
     )
+    prepared = prepare(config, "evaluate")
+    alphabet = prepared.choice.spec.alphabet
+    for dataset, path in zip(prepared.test, args.output, strict=True):
+        outputs = api.outputs_on_test_sets(config, replace(prepared, test=[dataset]))
+        np.savez(
+            path,
+            names=[output.sample.id for output in outputs],
+            references=[output.reference for output in outputs],
+            labels=alphabet.labels,
+            piece_count=alphabet.piece_count,
+            **{str(index): output.probabilities for index, output in enumerate(outputs)},
+        )
 
 
 if __name__ == "__main__":

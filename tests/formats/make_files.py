@@ -12,7 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
+from coqui_stt_ctcdecoder import Scorer
 from coqui_stt_training import align, api, audit, build_scorer, transcribe
+from coqui_stt_training.checkpoints.calibration import write_calibration
 from coqui_stt_training.checkpoints.model_choice import choose_model
 from coqui_stt_training.data.audio import read_audio_file
 from coqui_stt_training.data.tools import data_set_tool
@@ -22,7 +24,7 @@ from coqui_stt_training.models.conformer.config import ConformerSpec
 from coqui_stt_training.models.deepspeech.config import DeepSpeechSpec
 from coqui_stt_training.text.alphabet import Alphabet
 from tests import runs
-from tests.exporting.helpers import checkpoint_outputs, export, save_random_model
+from tests.exporting.helpers import acoustic_model, checkpoint_outputs, export, save_random_model
 from tests.pretrained import tiny
 from tests.support import DEMO, write_wav
 
@@ -90,6 +92,18 @@ def write_adapted(folder="adapted"):
     shutil.rmtree("base")
 
 
+def write_tuned():
+    """A scorer that lacks a word of the clip, and the Conformer's calibration."""
+    Path("text.txt").write_text("eight fort stop\nstop it\n")
+    runs.write_manifest("dev.csv", [(CLIP, WORDS)] * 34)
+    flags = ["--checkpoint_dir=conformer", "--dev_files=dev.csv", "--package=tuned.scorer"]
+    build_scorer.main(["--text=text.txt", *flags])
+    model = acoustic_model(checkpoint_dir="conformer").model
+    write_calibration(Path(), model, Scorer(scorer_path="tuned.scorer").tuning.calibration)
+    for name in ("text.txt", "dev.csv"):
+        Path(name).unlink()
+
+
 def _write_everything():
     Path("corpus").mkdir()
     write_wav(CLIP, read_audio_file(DEMO / "clips/train-001.opus", 16000))
@@ -116,6 +130,7 @@ def _write_everything():
     write_reports()
     write_packages()
     write_adapted()
+    write_tuned()
 
 
 if __name__ == "__main__":

@@ -7,11 +7,12 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from coqui_stt_training.auditing.run import prepare
+from coqui_stt_training.auditing.run import Prepared, prepare
 from coqui_stt_training.base import log
 from coqui_stt_training.base.cluster import find_cluster
 from coqui_stt_training.base.errors import DataError, FlagError
 from coqui_stt_training.base.heartbeat import activity
+from coqui_stt_training.checkpoints.calibration import read_calibration
 from coqui_stt_training.checkpoints.lock import locked
 from coqui_stt_training.checkpoints.model_choice import ModelChoice, choose_model
 from coqui_stt_training.compat.flags import mention_idle_flags
@@ -27,6 +28,7 @@ from coqui_stt_training.evaluation.long_form import transcribe_clip
 from coqui_stt_training.evaluation.reporting import check_report_flags
 from coqui_stt_training.evaluation.results import SetResult
 from coqui_stt_training.exporting.plan import check_model, mention_unused_flags, plan_export
+from coqui_stt_training.inference.examples import ModelOutput
 from coqui_stt_training.models.recipe import with_recipe
 from coqui_stt_training.nn.runtime import start_tensorflow
 
@@ -87,7 +89,8 @@ def evaluate(config: SttConfig, *, lexicon: bool = False) -> list[SetResult]:
     config = begin(config, needs="test_files")
     check_report_flags(config)
     prepared = prepare(config, "evaluate")
-    decoder = make_decoder(config, prepared.choice.spec.alphabet, beam_for_tests(config), lexicon)
+    spec, beam = prepared.choice.spec, beam_for_tests(config)
+    decoder = make_decoder(config, spec.alphabet, beam, lexicon, spec.is_open_by_default)
     acoustic = load_acoustic_model(config, prepared.choice)
     from coqui_stt_training.evaluation.testing import run_tests
 
@@ -117,7 +120,9 @@ def transcribe_file(config: SttConfig, path: str | Path, *, lexicon: bool = Fals
     if not choice.spec.output_frames(len(audio)):
         raise DataError(f"{path} is shorter than one frame of the model. Give a longer clip.")
     beam = beam_for_tests(config) if lexicon else config.beam_width
-    decoder = make_decoder(config, choice.spec.alphabet, beam, lexicon)
+    decoder = make_decoder(
+        config, choice.spec.alphabet, beam, lexicon, choice.spec.is_open_by_default
+    )
     acoustic = load_acoustic_model(config, choice)
     return transcribe_clip(acoustic, decoder, audio, config.show_progressbar)
 
@@ -141,4 +146,16 @@ def load_acoustic_model(config: SttConfig, choice: ModelChoice) -> "AcousticMode
     if choice.checkpoint:
         choice.checkpoint.announce()
     with activity("loading the model"):
-        return AcousticModel(load_model(choice, frozen_precision=config.frozen_precision))
+        acoustic = AcousticModel(load_model(choice, frozen_precision=config.frozen_precision))
+    if choice.checkpoint and not choice.checkpoint.is_published:
+        acoustic.calibration = read_calibration(choice.checkpoint.prefix.parent, acoustic.model)
+    return acoustic
+
+
+def outputs_on_test_sets(config: SttConfig, prepared: Prepared) -> list[ModelOutput]:
+    """For tuning, which decodes them many times."""
+    acoustic = load_acoustic_model(config, prepared.choice)
+    from coqui_stt_training.evaluation.testing import outputs_for_test
+
+    with Loader(prepared.bad_samples.report) as loader:
+        return [o for one in prepared.test for o in outputs_for_test(config, acoustic, one, loader)]

@@ -20,7 +20,10 @@ def _transcribe(config: TranscribeConfig) -> None:
         config = config.changed(vad_padding_ms=0)  # Coqui STT's format gets its segments.
     jobs = plan_jobs(config)
     choice = choose_model(settings, "evaluate", list)
-    decoder = make_decoder(settings, choice.spec.alphabet, config.beam_width, lexicon=False)
+    spec = choice.spec
+    decoder = make_decoder(
+        settings, spec.alphabet, config.beam_width, False, spec.is_open_by_default
+    )
     if jobs:
         run_jobs(jobs, api.load_acoustic_model(settings, choice), decoder, config)
 

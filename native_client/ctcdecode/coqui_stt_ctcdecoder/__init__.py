@@ -26,6 +26,7 @@ from coqui_stt_ctcdecoder.flashlight import (
     flashlight_beam_search_decoder,
     flashlight_beam_search_decoder_batch,
 )
+from coqui_stt_ctcdecoder.hot_phrases import HotPhrases
 from coqui_stt_ctcdecoder.scorer import Scorer, store_scorer_weights
 from coqui_stt_ctcdecoder.search import DEFAULT_BEAM_THRESHOLD
 from coqui_stt_ctcdecoder.wav2vec2 import (
@@ -48,6 +49,7 @@ __all__ = [
     "DecoderState",
     "FlashlightDecoderState",
     "FlashlightOutput",
+    "HotPhrases",
     "Scorer",
     "ScorerError",
     "UTF8Alphabet",

@@ -33,6 +33,12 @@ class Lexicon:
 
 def build_lexicon(entries: Sequence[Sequence[int]], /) -> tuple[bytes, bytes]: ...
 
+class SpellingModel:
+    def __init__(self, lexicon: Lexicon, order: int, symbol_count: int, /) -> None: ...
+
+class PhraseMatcher:
+    def __init__(self, boosts: Mapping[bytes, float], /) -> None: ...
+
 class Settings:
     def __init__(
         self,
@@ -52,6 +58,10 @@ class Settings:
         beta: float,
         space_score: float,
         hot_words: Mapping[bytes, float],
+        phrases: PhraseMatcher | None,
+        spelling: SpellingModel | None,
+        spelling_weight: float,
+        unknown_penalty: float,
     ) -> None: ...
 
 class Result:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from coqui_stt_ctcdecoder import _native
 from coqui_stt_ctcdecoder.alphabet import Alphabet
 from coqui_stt_ctcdecoder.errors import STT_ERR_OK
+from coqui_stt_ctcdecoder.hot_phrases import HotPhrases
 from coqui_stt_ctcdecoder.pieces import marks_word_starts
 from coqui_stt_ctcdecoder.scorer import Scorer
 from coqui_stt_ctcdecoder.search import (
@@ -42,10 +43,18 @@ def ctc_beam_search_decoder(
     num_results: int = 1,
     *,
     beam_threshold: float = DEFAULT_BEAM_THRESHOLD,
+    hot_phrases: HotPhrases | None = None,
 ) -> list[DecodeResult]:
     """The best transcripts of [frames, classes] probabilities, best first."""
     search = _plan(
-        alphabet, beam_size, cutoff_prob, cutoff_top_n, scorer, hot_words, beam_threshold
+        alphabet,
+        beam_size,
+        cutoff_prob,
+        cutoff_top_n,
+        scorer,
+        hot_words,
+        beam_threshold,
+        hot_phrases,
     )
     (results,) = search.run([as_matrix(probs_seq, len(search.classes))], num_results, 1)
     return with_text(results, alphabet)
@@ -64,10 +73,18 @@ def ctc_beam_search_decoder_batch(
     num_results: int = 1,
     *,
     beam_threshold: float = DEFAULT_BEAM_THRESHOLD,
+    hot_phrases: HotPhrases | None = None,
 ) -> list[list[DecodeResult]]:
     """The same for a padded array or a list of arrays, on `num_processes` threads."""
     search = _plan(
-        alphabet, beam_size, cutoff_prob, cutoff_top_n, scorer, hot_words, beam_threshold
+        alphabet,
+        beam_size,
+        cutoff_prob,
+        cutoff_top_n,
+        scorer,
+        hot_words,
+        beam_threshold,
+        hot_phrases,
     )
     utterances = as_matrices(probs_seq, seq_lengths, len(search.classes))
     return [
@@ -92,9 +109,17 @@ class DecoderState:
         hot_words: HotWords | None = None,
         *,
         beam_threshold: float = DEFAULT_BEAM_THRESHOLD,
+        hot_phrases: HotPhrases | None = None,
     ) -> int:
         search = _plan(
-            alphabet, beam_size, cutoff_prob, cutoff_top_n, scorer, hot_words, beam_threshold
+            alphabet,
+            beam_size,
+            cutoff_prob,
+            cutoff_top_n,
+            scorer,
+            hot_words,
+            beam_threshold,
+            hot_phrases,
         )
         self._stream, self._alphabet = _native.Stream(search.settings()), alphabet
         return STT_ERR_OK
@@ -141,11 +166,20 @@ def _plan(
     scorer: Scorer | None,
     hot_words: HotWords | None,
     beam_threshold: float,
+    hot_phrases: HotPhrases | None,
 ) -> Search:
     check_types(alphabet, scorer)
     if scorer is not None:
         scorer.check_alphabet(alphabet)
     classes, blank = (*alphabet.labels, b""), alphabet.GetSize()
     return search_with_scorer(
-        classes, blank, beam_size, cutoff_prob, cutoff_top_n, scorer, hot_words, beam_threshold
+        classes,
+        blank,
+        beam_size,
+        cutoff_prob,
+        cutoff_top_n,
+        scorer,
+        hot_words,
+        beam_threshold,
+        hot_phrases,
     )

@@ -12,6 +12,7 @@ from coqui_stt_ctcdecoder.formats.ngrams import MARKERS
 STATE = np.dtype([("final", "<f4"), ("first_arc", "<u4"), ("arcs", "<u4"), ("epsilons", "<u4", 2)])
 ARC = np.dtype([("symbol", "<u4"), ("output", "<u4"), ("weight", "<f4"), ("target", "<u4")])
 
+_SPELLING_ORDER = 4
 _SAMPLED_WORDS = 500
 _WORDS_TO_SUSPECT_A_LABEL = 3
 
@@ -24,6 +25,14 @@ class Dictionary:
         self.lexicon = _native.Lexicon(self.states, self.arcs, start)
         self.extended: dict[tuple[bytes, ...], Dictionary] = {}
         """Its forms for alphabets with sub-word pieces, by their labels."""
+        self._spelling: _native.SpellingModel | None = None
+
+    def spelling_model(self, alphabet: Alphabet) -> _native.SpellingModel:
+        """Estimated on first use."""
+        if self._spelling is None:
+            order = _SPELLING_ORDER * (2 if alphabet.bytes_mode else 1)
+            self._spelling = _native.SpellingModel(self.lexicon, order, alphabet.GetSize())
+        return self._spelling
 
     @staticmethod
     def of_words(words: Iterable[str | bytes], alphabet: Alphabet) -> "Dictionary":

@@ -28,14 +28,18 @@ def marks_word_starts(labels: tuple[bytes, ...]) -> bool:
     return any(label.startswith(b" ") and _is_piece(label, known) for label in labels)
 
 
+def pieces_among(classes: Sequence[bytes], labels: Sequence[bytes]) -> list[bytes]:
+    """The classes that are none of `labels`, but are made of them."""
+    known = set(labels)
+    return [text for text in classes if text not in known and _is_piece(text, known)]
+
+
 def for_classes(
     dictionary: Dictionary, labels: Sequence[bytes], classes: Sequence[bytes]
 ) -> tuple[Dictionary, list[bytes]]:
     """A dictionary in which the pieces among `classes` are symbols too, and its labels."""
     characters = without_pieces(labels)
-    known = set(characters)
-    pieces = [text for text in classes if text not in known and _is_piece(text, known)]
-    if not pieces:
+    if not (pieces := pieces_among(classes, characters)):
         return dictionary, list(labels)
     key = (*characters, *pieces)
     if key not in dictionary.extended:

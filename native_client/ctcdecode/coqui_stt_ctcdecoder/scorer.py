@@ -4,6 +4,7 @@ import math
 import os
 import struct
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 
@@ -26,7 +27,13 @@ from coqui_stt_ctcdecoder.errors import (
 )
 from coqui_stt_ctcdecoder.formats.model_file import ModelFile, map_file, open_model, replace_file
 from coqui_stt_ctcdecoder.formats.ngrams import MARKERS
-from coqui_stt_ctcdecoder.formats.package import WEIGHTS, WEIGHTS_AT, Package, write_package
+from coqui_stt_ctcdecoder.formats.package import (
+    WEIGHTS,
+    WEIGHTS_AT,
+    Package,
+    ScorerTuning,
+    write_package,
+)
 from coqui_stt_ctcdecoder.pieces import without_pieces
 
 # Coqui STT's, for the files that store none.
@@ -39,7 +46,8 @@ class Scorer:
     """Loads a .scorer package, an ARPA file or a KenLM binary, or raises ScorerError.
 
     An `alpha` or `beta` of None keeps the stored value. `alphabet` may be left out if the package
-    records it. A search takes the weights and the dictionary as they are when it starts.
+    records it. `open_vocabulary` of None keeps the stored choice, and is false if there is none.
+    A search takes the weights and the dictionary as they are when it starts.
     """
 
     def __init__(
@@ -48,35 +56,51 @@ class Scorer:
         beta: float | None = None,
         scorer_path: StrPath | None = None,
         alphabet: Alphabet | None = None,
+        *,
+        open_vocabulary: bool | None = None,
     ) -> None:
         self._alphabet = None if alphabet is None else require_alphabet(alphabet)
         self._name = "The scorer"
         self._file: ModelFile | None = None
         self._dictionary: Dictionary | None = None
         self._bytes_mode = False
-        self.reset_params(DEFAULT_ALPHA, DEFAULT_BETA)
+        self.tuning = ScorerTuning()
+        self._weights = dict.fromkeys((False, True), (0.0, 0.0))
+        """Alpha and beta for a closed vocabulary, and for an open one."""
+        self._set_weights(DEFAULT_ALPHA, DEFAULT_BETA)
         if scorer_path:
             self._load(_as_path(scorer_path))
             self._complete()
+        if open_vocabulary is not None:
+            self.open_vocabulary = open_vocabulary
         self.reset_params(
             self.alpha if alpha is None else alpha, self.beta if beta is None else beta
         )
 
     @property
+    def open_vocabulary(self) -> bool:
+        """Whether words outside the dictionary may be written. Each way has its alpha and beta."""
+        return bool(self.tuning.open_vocabulary)
+
+    @open_vocabulary.setter
+    def open_vocabulary(self, value: bool) -> None:
+        self.tuning = replace(self.tuning, open_vocabulary=bool(value))
+
+    @property
     def alpha(self) -> float:
-        return self._alpha
+        return self._weights[self.open_vocabulary][0]
 
     @alpha.setter
     def alpha(self, value: float) -> None:
-        self.reset_params(value, self._beta)
+        self.reset_params(value, self.beta)
 
     @property
     def beta(self) -> float:
-        return self._beta
+        return self._weights[self.open_vocabulary][1]
 
     @beta.setter
     def beta(self, value: float) -> None:
-        self.reset_params(self._alpha, value)
+        self.reset_params(self.alpha, value)
 
     @property
     def model(self) -> _native.LanguageModel:
@@ -97,7 +121,8 @@ class Scorer:
         return package is not None and package.labels is not None
 
     def reset_params(self, alpha: float, beta: float) -> None:
-        self._alpha, self._beta = _as_weight("alpha", alpha), _as_weight("beta", beta)
+        # A new dictionary, so that a copy of the scorer keeps its weights.
+        self._weights = self._weights | {self.open_vocabulary: _as_weights(alpha, beta)}
 
     def is_utf8_mode(self) -> bool:
         """Whether the language model predicts characters, and not words."""
@@ -173,7 +198,10 @@ class Scorer:
 
     def _write(self, path: Path, start: memoryview) -> None:
         labels = self.get_alphabet().labels
-        package = Package(self._bytes_mode, self._alpha, self._beta, self.dictionary, labels)
+        closed, opened = self._weights[False], self._weights[True]
+        differs = self.tuning.open_vocabulary is not None and opened != closed
+        tuning = replace(self.tuning, open_weights=opened if differs else ())
+        package = Package(self._bytes_mode, *closed, self.dictionary, labels, tuning)
         replace_file(path, [start, write_package(package, len(start))])
 
     def _load(self, path: Path) -> None:
@@ -190,7 +218,12 @@ class Scorer:
             self._check_package(package, file.model, self._alphabet)
         self._file, self._bytes_mode = file, package.bytes_mode
         self._set_dictionary(package.dictionary)
-        self.reset_params(package.alpha, package.beta)
+        self.tuning = package.tuning
+        self._set_weights(package.alpha, package.beta, *package.tuning.open_weights)
+
+    def _set_weights(self, *weights: float) -> None:
+        """One pair for both ways, or the closed way's and then the open one's."""
+        self._weights = {False: _as_weights(*weights[:2]), True: _as_weights(*weights[-2:])}
 
     def _complete(self) -> None:
         """Derives a dictionary from the words of a model that came without one."""
@@ -246,7 +279,7 @@ class Scorer:
 
 def store_scorer_weights(path: StrPath, alpha: float, beta: float, target: StrPath) -> None:
     """Copies the package at `path` to `target`, which may be the same, with new weights."""
-    weights = WEIGHTS.pack(_as_weight("alpha", alpha), _as_weight("beta", beta))
+    weights = WEIGHTS.pack(*_as_weights(alpha, beta))
     source = _as_path(path)
     file = open_model(source)
     if file.package is None:
@@ -255,6 +288,9 @@ def store_scorer_weights(path: StrPath, alpha: float, beta: float, target: StrPa
             f"with `{BUILD_COMMAND} --lm FILE`.",
             STT_ERR_SCORER_NO_TRIE,
         )
+    if file.package.tuning.open_vocabulary:
+        Scorer(alpha, beta, source).save(target)
+        return
     data, at = map_file(source), len(file.binary) + WEIGHTS_AT
     replace_file(_as_path(target), [data[:at], weights, data[at + len(weights) :]])
 
@@ -265,6 +301,10 @@ def are_characters(words: Iterable[bytes]) -> bool:
 
 def _as_path(path: StrPath) -> Path:
     return Path(os.fsdecode(path))
+
+
+def _as_weights(alpha: float, beta: float) -> tuple[float, float]:
+    return _as_weight("alpha", alpha), _as_weight("beta", beta)
 
 
 def _as_weight(name: str, value: float) -> float:

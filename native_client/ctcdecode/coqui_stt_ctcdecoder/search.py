@@ -12,7 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from coqui_stt_ctcdecoder import _native
 from coqui_stt_ctcdecoder.alphabet import Alphabet, as_bytes, as_text, require_alphabet
 from coqui_stt_ctcdecoder.dictionary import Dictionary
-from coqui_stt_ctcdecoder.pieces import for_classes
+from coqui_stt_ctcdecoder.formats.package import ScorerTuning
+from coqui_stt_ctcdecoder.hot_phrases import HotPhrases
+from coqui_stt_ctcdecoder.pieces import for_classes, pieces_among
 from coqui_stt_ctcdecoder.scorer import Scorer
 
 # In natural-log units below the best prefix. Chosen on AN4's dev set.
@@ -21,7 +23,7 @@ DEFAULT_BEAM_THRESHOLD = 15.0
 HotWords = Mapping[str, float] | Mapping[bytes, float]
 Matrix = NDArray[np.float32]
 
-_UNGUIDED_THRESHOLD_SHARE = 0.4
+_UNGUIDED_THRESHOLD_SHARE, _OPEN_THRESHOLD_SHARE = 0.4, 0.6
 _FEWEST_SPARED = 16
 _LARGEST_COUNT = 2**31 - 1
 _LARGEST_SCORE = 1e30
@@ -44,6 +46,8 @@ class Search:
     character_units: bool = False
     space_score: float = 0.0
     sum_alignments: bool = True
+    hot_phrases: HotPhrases | None = None
+    spelling: _native.SpellingModel | None = None
 
     def settings(self, result_count: int = 1) -> _native.Settings:
         if not self.beam_threshold > 0:
@@ -56,14 +60,19 @@ class Search:
         spelt_with = self.dictionary_labels if self.dictionary else self.classes
         symbols = {label: symbol for symbol, label in enumerate(spelt_with, start=1) if label}
         beam_size = as_count("beam_size", self.beam_size)
-        # A dictionary or a language model can overturn a long lead. Without them little can.
-        is_guided = self.scorer is not None or self.dictionary is not None
-        spared = max(_FEWEST_SPARED, 4 * result_count, beam_size // 4 if is_guided else 0)
+        phrases = (
+            self.hot_phrases.matcher if self.hot_phrases and self.hot_phrases.entries else None
+        )
+        # A closed dictionary has dead ends, so it can overturn a long lead. Without it little can.
+        is_closed = self.spelling is None and (self.scorer or self.dictionary) is not None
+        spared = max(_FEWEST_SPARED, 4 * result_count, beam_size // 4 if is_closed else 0)
+        share = _OPEN_THRESHOLD_SHARE if self.spelling or phrases else _UNGUIDED_THRESHOLD_SHARE
+        tuning = self.scorer.tuning if self.scorer else ScorerTuning()
         return _native.Settings(
             labels=[(text, symbols.get(text, 0)) for text in self.classes],
             blank=self.blank,
             beam_size=beam_size,
-            beam_threshold=self.beam_threshold * (1 if is_guided else _UNGUIDED_THRESHOLD_SHARE),
+            beam_threshold=self.beam_threshold * (1 if is_closed else share),
             smallest_beam=min(spared, beam_size),
             cutoff_prob=self.cutoff_prob,
             cutoff_top_n=as_count("cutoff_top_n", self.cutoff_top_n),
@@ -75,6 +84,10 @@ class Search:
             beta=self.scorer.beta if self.scorer else 0.0,
             space_score=_as_score("silence_score", self.space_score),
             hot_words=self._boosts(),
+            phrases=phrases,
+            spelling=self.spelling,
+            spelling_weight=tuning.spelling_weight,
+            unknown_penalty=tuning.unknown_penalty,
         )
 
     def run(
@@ -97,7 +110,7 @@ class Search:
             if not self.scorer.model.knows(word):
                 warnings.warn(
                     f"The hot word {as_text(word)!r} is not in the scorer's vocabulary, so it "
-                    "cannot be recognised. Build the scorer from text that has it.",
+                    "cannot be boosted. Give it as a hot phrase, or add it to the scorer's text.",
                     stacklevel=2,
                 )
         return boosts
@@ -112,12 +125,20 @@ def search_with_scorer(
     scorer: Scorer | None,
     hot_words: HotWords | None,
     beam_threshold: float,
+    hot_phrases: HotPhrases | None = None,
 ) -> Search:
-    """A search that keeps to the scorer's own dictionary, whose labels are matched by text."""
-    dictionary, labels = None, list[bytes]()
+    """A search with the scorer's own dictionary, whose labels are matched by text."""
+    dictionary, labels, spelling = None, list[bytes](), None
+    if not isinstance(hot_phrases, HotPhrases | None):
+        raise TypeError("hot_phrases must be HotPhrases(entries, alphabet), or None.")
     if scorer:
         dictionary, labels = scorer.dictionary, list(scorer.get_alphabet().labels)
-        if not scorer.is_utf8_mode():
+        if scorer.open_vocabulary:
+            spelling = dictionary.spelling_model(scorer.get_alphabet())
+        if spelling or (hot_phrases and hot_phrases.entries):
+            # The word automaton reads a piece letter by letter, so the piece needs no arcs.
+            labels += pieces_among(classes, labels)
+        elif not scorer.is_utf8_mode():
             dictionary, labels = for_classes(dictionary, labels, classes)
     return Search(
         classes=classes,
@@ -131,6 +152,8 @@ def search_with_scorer(
         dictionary=dictionary,
         dictionary_labels=labels,
         character_units=scorer is not None and scorer.is_utf8_mode(),
+        hot_phrases=hot_phrases,
+        spelling=spelling,
     )
 
 

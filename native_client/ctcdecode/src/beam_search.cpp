@@ -44,7 +44,7 @@ void BeamSearch::restart() {
 }
 
 void BeamSearch::advance(const float* probabilities, size_t frame_count) {
-  const bool is_greedy = settings_.beam_size == 1 && !settings_.lexicon &&
+  const bool is_greedy = settings_.beam_size == 1 && !settings_.lexicon && !settings_.phrases &&
                          !settings_.language_model && settings_.space_score == 0;
   for (size_t i = 0; i < frame_count; ++i, ++frame_index_) {
     const float* row = probabilities + i * settings_.labels.size();
@@ -67,7 +67,7 @@ void BeamSearch::advance(const float* probabilities, size_t frame_count) {
     append_extensions();
     update_timesteps();
     remove_losers(first_new);
-    if (history_.is_full() || grammar_.scorer().is_full()) release_memory();
+    release_memory();
   }
 }
 
@@ -127,13 +127,32 @@ void BeamSearch::carry_prefixes() {
 }
 
 void BeamSearch::extend_prefixes(SymbolSet labels) {
-  const size_t size = prefixes_.size(), known = weights_.size();
+  const size_t known = weights_.size();
+  const bool has_automaton = grammar_.automaton();
+  chosen_.resize(prefixes_.size());
+  wanted_.resize(prefixes_.size());
+  const size_t count = has_automaton ? choose_in_automaton(labels) : choose_in_lexicon(labels);
+
+  size_t next_check = known + 2 * size_t{settings_.beam_size};
+  for (size_t i = 0; i < count; ++i) {
+    frame_.for_each_label(wanted_[i], [&](uint32_t label) {
+      has_automaton ? offer_in_automaton(chosen_[i], label) : offer(chosen_[i], label);
+    });
+    if (weights_.size() >= next_check) {
+      raise_cutoff();
+      next_check = 2 * weights_.size();
+    }
+  }
+  if (weights_.size() > known) raise_cutoff();
+}
+
+// Lists the prefixes that some of `labels` could extend past the cutoff. Returns how many.
+inline size_t BeamSearch::choose_in_lexicon(SymbolSet labels) {
+  const size_t size = prefixes_.size();
   const SymbolSet space = set_of(settings_.labels[grammar_.space()].symbol);
   const SymbolSet not_space = symbols_share_bits_ ? ~SymbolSet{0} : ~space;
   const double label_factor = grammar_.highest_label_gain() * frame_.scale() / cutoff_;
   const double space_factor = frame_.weight(grammar_.space()) / cutoff_;
-  chosen_.resize(size);
-  wanted_.resize(size);
   size_t count = 0;
   for (uint32_t i = 0; i < size; ++i) {
     const Prefix& prefix = prefixes_[i];
@@ -145,16 +164,38 @@ void BeamSearch::extend_prefixes(SymbolSet labels) {
     wanted_[count] = wanted;
     count += wanted != 0;
   }
+  return count;
+}
 
-  size_t next_check = known + 2 * size_t{settings_.beam_size};
-  for (size_t i = 0; i < count; ++i) {
-    frame_.for_each_label(wanted_[i], [&](uint32_t label) { offer(chosen_[i], label); });
-    if (weights_.size() >= next_check) {
-      raise_cutoff();
-      next_check = 2 * weights_.size();
-    }
+size_t BeamSearch::choose_in_automaton(SymbolSet labels) {
+  const SymbolSet space = set_of(settings_.labels[grammar_.space()].symbol);
+  const double label_factor = grammar_.highest_label_gain() * frame_.scale() / cutoff_;
+  const double space_factor = frame_.weight(grammar_.space()) / cutoff_;
+  size_t count = 0;
+  for (uint32_t i = 0; i < prefixes_.size(); ++i) {
+    const auto [favoured, favoured_gain, other_gain] = grammar_.bounds(pasts_[i].position);
+    const double weight = masses_[i][kAny], factor = weight * label_factor;
+    const SymbolSet strong =
+        (frame_.labels_reaching_one(factor * favoured_gain) & favoured) |
+        frame_.labels_reaching_one(factor * other_gain) |
+        space * (weight * favoured_gain * prefixes_[i].space_gain * space_factor >= 1);
+    chosen_[count] = i;
+    wanted_[count] = strong & labels & ~children_[i];
+    count += wanted_[count] != 0;
   }
-  if (weights_.size() > known) raise_cutoff();
+  return count;
+}
+
+void BeamSearch::offer_in_automaton(uint32_t parent, uint32_t label) {
+  const Past& past = pasts_[parent];
+  const Ending ending = label == prefixes_[parent].label ? kInBlank : kAny;
+  const double weight = masses_[parent][ending] * frame_.weight(label);
+  const double unit_gain =
+      grammar_.ends_word(label) ? prefixes_[parent].space_gain : grammar_.highest_label_gain();
+  if (weight * unit_gain * grammar_.bounds(past.position).favoured_gain < cutoff_) return;
+  if (symbols_share_bits_ && keys_.find(extend_key(past.key, label)) != kNone) return;
+  const Step step = grammar_.automaton_step(past.position, past.tip, label);
+  add_extension(parent, label, weight * step.gain);
 }
 
 inline void BeamSearch::offer(uint32_t parent, uint32_t label) {
@@ -174,6 +215,10 @@ inline void BeamSearch::offer(uint32_t parent, uint32_t label) {
     if (grammar_.ends_word(label)) prefix.space_gain = gain;
     weight *= gain;
   }
+  add_extension(parent, label, weight);
+}
+
+inline void BeamSearch::add_extension(uint32_t parent, uint32_t label, double weight) {
   if (weight < cutoff_) return;
   Extension& extension = extensions_.emplace_back();
   extension.parent = parent;
@@ -225,8 +270,10 @@ inline void BeamSearch::fill_in(Prefix& prefix, Past& past, Extension extension)
   past.bonuses = before.bonuses;
   past.unapplied_bonuses = before.unapplied_bonuses;
   grammar_.move(before.position, label, past.position);
-  if (grammar_.ends_unit(before.position, label)) {
-    const Step step = grammar_.complete_unit(before.position, before.tip, label);
+  if (grammar_.automaton() || grammar_.ends_unit(before.position, label)) {
+    const Step step = grammar_.automaton()
+                          ? grammar_.automaton_step(before.position, before.tip, label)
+                          : grammar_.complete_unit(before.position, before.tip, label);
     prefix.gain = step.gain;
     past.bonuses += step.bonus;
     past.unapplied_bonuses += step.bonus - applied_part(step.bonus);
@@ -298,18 +345,29 @@ void BeamSearch::remove_losers(size_t first_new) {
 }
 
 void BeamSearch::release_memory() {
-  std::vector<uint32_t*> tips, lm_states;
+  WordAutomaton* automaton = grammar_.automaton();
+  const bool is_automaton_full = automaton && automaton->is_full();
+  if (!history_.is_full() && !grammar_.scorer().is_full() && !is_automaton_full) return;
+  std::vector<uint32_t*> tips, lm_states, word_states;
   for (Past& past : pasts_) {
     tips.push_back(&past.tip);
+    word_states.push_back(&past.position.lexicon_state);
     lm_states.push_back(&past.position.lm_state);
   }
   if (history_.is_full()) history_.shrink(tips);
   if (grammar_.scorer().is_full()) grammar_.scorer().shrink(lm_states);
+  if (is_automaton_full) automaton->shrink(word_states);
 }
 
 std::vector<Result> BeamSearch::results(size_t count) {
   const auto score = [this](size_t i) {
     return log_scale_ + std::log(masses_[i][kAny]) + pasts_[i].unapplied_bonuses;
+  };
+  // A closed dictionary bars these. An open one lets them pass, and must not write them either.
+  const auto is_idle_space = [this](uint32_t at) {
+    const uint32_t before = history_[at].previous, space = grammar_.space();
+    return settings_.spelling && !grammar_.has_word_starts() && history_[at].label == space &&
+           (before == History::kRoot || history_[before].label == space);
   };
   std::vector<std::tuple<double, uint32_t, Key, size_t>> ranking;
   for (size_t i = 0; i < pasts_.size(); ++i) {
@@ -325,6 +383,7 @@ std::vector<Result> BeamSearch::results(size_t count) {
     result.confidence = -cost;
     result.acoustic_score = score(i) - pasts_[i].bonuses;
     for (uint32_t at = pasts_[i].tip; at != History::kRoot; at = history_[at].previous) {
+      if (is_idle_space(at)) continue;
       result.tokens.push_back(history_[at].label);
       result.timesteps.push_back(history_[at].frame);
     }

@@ -68,7 +68,11 @@ class BeamSearch {
   void follow_best_class(const float* probabilities);
   void carry_prefixes();
   void extend_prefixes(SymbolSet labels);
+  size_t choose_in_lexicon(SymbolSet labels);
+  size_t choose_in_automaton(SymbolSet labels);
   void offer(uint32_t parent, uint32_t label);
+  void offer_in_automaton(uint32_t parent, uint32_t label);
+  void add_extension(uint32_t parent, uint32_t label, double weight);
   void raise_cutoff() { cutoff_ = cutoffs_.choose(weights_, best_weight_); }
   void break_ties();
   void append_extensions();

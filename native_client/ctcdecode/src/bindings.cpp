@@ -119,23 +119,46 @@ std::vector<std::vector<Result>> decode(std::shared_ptr<Settings> settings,
   return decode_batch(settings, utterances, result_count, thread_count, hear_ctrl_c);
 }
 
+// A label is one letter, unless all its characters are labels too.
+void spell_labels(std::vector<Label>& labels) {
+  std::map<std::string, Symbol> symbols;
+  for (const Label& label : labels) symbols[label.text] = label.symbol;
+  for (Label& label : labels) {
+    const std::string& text = label.text;
+    for (size_t start = 0, end = 0; start < text.size(); start = end) {
+      while (++end < text.size() && (text[end] & 0xC0) == 0x80) continue;
+      const auto found = symbols.find(text.substr(start, end - start));
+      if (found == symbols.end()) {
+        label.letters = {{text, label.symbol}};
+        break;
+      }
+      label.letters.push_back({found->first, found->second});
+    }
+  }
+}
+
 std::shared_ptr<Settings> make_settings(
     const std::vector<std::pair<std::string, Symbol>>& labels, uint32_t blank, uint32_t beam_size,
     double beam_threshold, uint32_t smallest_beam, double cutoff_prob, uint32_t cutoff_top_n,
     bool sum_alignments, std::shared_ptr<Lexicon> lexicon,
     std::shared_ptr<LanguageModel> language_model, bool character_units, double alpha, double beta,
-    double space_score, std::map<std::string, double> hot_words) {
+    double space_score, std::map<std::string, double> hot_words,
+    std::shared_ptr<PhraseMatcher> phrases, std::shared_ptr<SpellingModel> spelling,
+    double spelling_weight, double unknown_penalty) {
   require(blank < labels.size() && labels[blank] == std::pair(std::string(), Symbol{0}),
           "The blank must be a class with no text and no symbol.");
   require(beam_size > 0 && smallest_beam > 0 && beam_threshold > 0, "The beam must have room.");
+  require(!spelling || lexicon, "A spelling model needs its dictionary.");
   std::vector<Label> classes;
   for (const auto& [text, symbol] : labels) {
-    classes.push_back({text, symbol, !character_units && text.size() > 1 && text[0] == ' '});
+    classes.push_back({text, symbol, !character_units && text.size() > 1 && text[0] == ' ', {}});
   }
+  if (phrases || spelling) spell_labels(classes);
   return std::make_shared<Settings>(
       Settings{std::move(classes), blank, beam_size, beam_threshold, smallest_beam, cutoff_prob,
                cutoff_top_n, sum_alignments, std::move(lexicon), std::move(language_model),
-               character_units, alpha, beta, space_score, std::move(hot_words)});
+               character_units, alpha, beta, space_score, std::move(hot_words),
+               std::move(phrases), std::move(spelling), spelling_weight, unknown_penalty});
 }
 
 void bind_models(py::module_& module) {
@@ -159,6 +182,13 @@ void bind_models(py::module_& module) {
       }))
       .def_property_readonly("highest_symbol", &Lexicon::highest_symbol)
       .def("sample", &Lexicon::sample);
+  py::class_<SpellingModel, std::shared_ptr<SpellingModel>>(module, "SpellingModel")
+      .def(py::init([](const Lexicon& lexicon, uint32_t order, uint32_t symbol_count) {
+        require(order >= 2 && order <= 20 && symbol_count > 0, "The order must be from 2 to 20.");
+        return new SpellingModel(lexicon, order, symbol_count);
+      }));
+  py::class_<PhraseMatcher, std::shared_ptr<PhraseMatcher>>(module, "PhraseMatcher")
+      .def(py::init<const std::map<std::string, double>&>());
   module.def("build_lexicon", [](std::vector<Spelling> entries) {
     const auto [states, arcs] = build_lexicon(std::move(entries));
     return py::make_tuple(to_bytes(states), to_bytes(arcs));
@@ -170,7 +200,8 @@ void bind_search(py::module_& module) {
       .def(py::init(&make_settings), py::kw_only(), "labels"_a, "blank"_a, "beam_size"_a,
            "beam_threshold"_a, "smallest_beam"_a, "cutoff_prob"_a, "cutoff_top_n"_a,
            "sum_alignments"_a, "lexicon"_a, "language_model"_a, "character_units"_a, "alpha"_a,
-           "beta"_a, "space_score"_a, "hot_words"_a);
+           "beta"_a, "space_score"_a, "hot_words"_a, "phrases"_a, "spelling"_a,
+           "spelling_weight"_a, "unknown_penalty"_a);
   py::class_<Result>(module, "Result")
       .def_readonly("confidence", &Result::confidence)
       .def_readonly("acoustic_score", &Result::acoustic_score)

@@ -5,7 +5,7 @@ namespace ctc {
 Grammar::Grammar(const Settings& settings, const History& history)
     : settings_(settings),
       history_(history),
-      lexicon_(settings.lexicon.get()),
+      lexicon_(settings.spelling || settings.phrases ? nullptr : settings.lexicon.get()),
       scorer_(settings),
       space_(settings.blank),
       highest_space_gain_(gain_of(scorer_.highest_bonus() + settings.space_score)),
@@ -14,6 +14,7 @@ Grammar::Grammar(const Settings& settings, const History& history)
     if (settings.labels[label].text == " ") space_ = label;
     if (settings.labels[label].starts_word) word_starts_ |= set_of(settings.labels[label].symbol);
   }
+  if (settings.spelling || settings.phrases) automaton_.emplace(settings);
   space_set_ = set_of(settings.labels[space_].symbol);
   if (has_word_starts()) highest_label_gain_ = std::max(highest_label_gain_, highest_space_gain_);
 }
@@ -30,9 +31,9 @@ bool Grammar::allows(const Position& from, uint32_t label) const {
 }
 
 // Only the start state has arcs for such pieces. At the end of every word they would be millions.
-void Grammar::start_word(const Position& from, uint32_t label, Position& to) const {
-  const Symbol symbol = settings_.labels[label].symbol;
-  const uint32_t state = lexicon_ ? lexicon_->follow(lexicon_->start(), symbol) : 0;
+void Grammar::start_word(const Position& from, uint32_t label, Position& to) {
+  const uint32_t state =
+      automaton_ ? arc(from, label).target : follow(start().lexicon_state, label);
   to = {extend_key(kEmptyKey, label), state, from.lm_state, 1, 0};
 }
 
@@ -43,12 +44,31 @@ Step Grammar::complete_unit(const Position& from, uint32_t tip, uint32_t label) 
   return Step(step.bonus + settings_.space_score, step.state);
 }
 
-double Grammar::closing_bonus(const Position& from, uint32_t tip) {
-  if (lexicon_ && from.lexicon_state != lexicon_->start() && !allows(from, space_)) {
-    if (!settings_.language_model) return kUnknownLogProbability;
-    return settings_.alpha * kUnknownLogProbability + settings_.beta;
+Step Grammar::automaton_step(const Position& from, uint32_t tip, uint32_t label) {
+  const WordAutomaton::Arc next = arc(from, label);
+  Step step(from.lm_state);
+  if (next.target != kNone && ends_unit(from, label)) {
+    const bool is_unknown = next.ends_unknown && settings_.language_model;
+    step = is_unknown ? scorer_.unknown_step(from.lm_state) : complete_unit(from, tip, label);
+    return next.bonus == 0 ? step : Step(step.bonus + next.bonus, step.state);
   }
-  return score_unit(from, tip, settings_.blank).bonus;
+  step.bonus = next.bonus;
+  step.gain = next.gain;
+  return step;
+}
+
+double Grammar::closing_bonus(const Position& from, uint32_t tip) {
+  WordAutomaton::Arc last{0, 1, 0, false};
+  if (automaton_) last = automaton_->close(from.lexicon_state);
+  if (last.target == kNone ||
+      (lexicon_ && from.lexicon_state != lexicon_->start() && !allows(from, space_))) {
+    if (!settings_.language_model) return last.bonus + kUnknownLogProbability;
+    return last.bonus + settings_.alpha * kUnknownLogProbability + settings_.beta;
+  }
+  if (last.ends_unknown && settings_.language_model) {
+    return last.bonus + scorer_.unknown_step(from.lm_state).bonus;
+  }
+  return last.bonus + score_unit(from, tip, settings_.blank).bonus;
 }
 
 // The first byte of a UTF-8 character tells how many follow.

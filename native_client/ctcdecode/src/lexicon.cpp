@@ -39,6 +39,26 @@ Lexicon::Lexicon(Bytes states, Bytes arcs, uint64_t start)
   }
 }
 
+void Lexicon::for_each_entry(size_t most_symbols, size_t longest,
+                             const std::function<void(const Spelling&)>& visit) const {
+  Spelling entry;
+  size_t passed = 0;
+  const std::function<void(State)> descend = [&](State from) {
+    for (uint32_t i = 0; i < from.arc_count && ++passed < most_symbols; ++i) {
+      const Arc next = arc(from.first_arc + i);
+      entry.push_back(next.symbol);
+      if (is_final(next.target)) {
+        visit(entry);
+        passed += entry.size();
+      } else if (entry.size() < longest) {
+        descend(state(next.target));
+      }
+      entry.pop_back();
+    }
+  };
+  descend(state(start_));
+}
+
 std::vector<Spelling> Lexicon::sample(int walks) const {
   std::minstd_rand random;
   std::vector<Spelling> entries;

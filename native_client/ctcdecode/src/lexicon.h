@@ -1,6 +1,7 @@
 // The words that may be written: a deterministic automaton in OpenFst's ConstFst layout.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -51,13 +52,18 @@ class Lexicon {
   // The end of one entry is the start of the next.
   uint32_t restart_if_final(uint32_t index) const { return is_final(index) ? start_ : index; }
 
+  bool is_final(uint32_t index) const { return state(index).final_weight == 0; }
+
+  // In order, until `most_symbols` have been passed. Longer entries than `longest` are left out.
+  void for_each_entry(size_t most_symbols, size_t longest,
+                      const std::function<void(const Spelling&)>& visit) const;
+
   // Entries found by `walks` seeded random walks, which favour rare symbols.
   std::vector<Spelling> sample(int walks) const;
 
  private:
   State state(uint32_t index) const { return load<State>(states_.data + sizeof(State) * index); }
   Arc arc(uint32_t index) const { return load<Arc>(arcs_.data + sizeof(Arc) * index); }
-  bool is_final(uint32_t index) const { return state(index).final_weight == 0; }
 
   Bytes states_, arcs_;
   uint32_t start_;

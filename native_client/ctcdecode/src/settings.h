@@ -8,14 +8,23 @@
 
 #include "language_model.h"
 #include "lexicon.h"
+#include "phrase_matcher.h"
+#include "spelling_model.h"
 
 namespace ctc {
+
+// What one arc of a dictionary spells.
+struct Letter {
+  std::string text;
+  Symbol symbol;
+};
 
 // One output class of the acoustic model.
 struct Label {
   std::string text;
   Symbol symbol;     // zero for the blank, and for a class that is never written
   bool starts_word;  // a sub-word piece such as " the": a space, and then the start of a word
+  std::vector<Letter> letters;
 };
 
 struct Settings {
@@ -34,6 +43,10 @@ struct Settings {
   bool character_units = false;  // the language model predicts characters and not words
   double alpha = 0, beta = 0, space_score = 0;
   std::map<std::string, double> hot_words;
+
+  std::shared_ptr<const PhraseMatcher> phrases;
+  std::shared_ptr<const SpellingModel> spelling;  // with it, the vocabulary is open
+  double spelling_weight = 0, unknown_penalty = 0;
 };
 
 }  // namespace ctc

@@ -7,6 +7,9 @@
 namespace ctc {
 namespace {
 
+// Some models give <unk> no probability at all.
+constexpr double kRarestWord = -16;
+
 // The floor and the ceiling keep the infinities and NaNs of a damaged model out of the search.
 double natural_log(float log10_probability) {
   constexpr double kLog10OfE = 0.4342944819;
@@ -42,13 +45,15 @@ UnitScorer::UnitScorer(const Settings& settings) : settings_(settings) {
 
 Step UnitScorer::compute(uint32_t from, const std::string& unit) {
   const LanguageModel& model = *settings_.language_model;
-  const WordId word = model.find(unit);
+  const WordId word = unit.empty() ? kUnknownWord : model.find(unit);
   // A character model made from space-separated text has no way to know the space.
   if (word == kUnknownWord && unit == " ") return Step(from);
 
   State state = states_[from];
   double score = kUnknownLogProbability;
-  if (word == kUnknownWord) {
+  if (word == kUnknownWord && (settings_.spelling || settings_.phrases)) {
+    score = log_probability_of_unknown(state.context, !unit.empty());
+  } else if (word == kUnknownWord) {
     state = {Context{}, model.order() - 1};
   } else if (const float known = model.advance(state.context, word); state.units_until_known > 0) {
     --state.units_until_known;
@@ -59,6 +64,14 @@ Step UnitScorer::compute(uint32_t from, const std::string& unit) {
     score += hot->second;
   }
   return {settings_.alpha * score + settings_.beta, number_of(state)};
+}
+
+// What it costs to back off to no context. A listed word is then as likely as <unk>.
+double UnitScorer::log_probability_of_unknown(Context& context, bool is_listed) const {
+  Context none;
+  const double alone = natural_log(settings_.language_model->advance(none, kUnknownWord));
+  const double after = natural_log(settings_.language_model->advance(context, kUnknownWord));
+  return std::min(0.0, after - alone) + (is_listed ? std::max(alone, kRarestWord) : 0);
 }
 
 uint32_t UnitScorer::number_of(const State& state) {

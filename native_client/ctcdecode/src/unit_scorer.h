@@ -51,6 +51,11 @@ class UnitScorer {
     return steps_.back();
   }
 
+  // For a unit outside the dictionary. Its own probability is the spelling model's to give.
+  Step unknown_step(uint32_t state) {
+    return step(state, ~kEmptyKey, [] { return std::string(); });
+  }
+
   double highest_bonus() const { return highest_bonus_; }
 
   bool is_full() const { return steps_.size() >= kCachedSteps; }
@@ -67,6 +72,7 @@ class UnitScorer {
   };
 
   Step compute(uint32_t from, const std::string& unit);
+  double log_probability_of_unknown(Context& context, bool is_listed) const;
   uint32_t number_of(const State& state);
 
   const Settings& settings_;

@@ -8,12 +8,15 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 import soxr
+import webencodings
 from numpy.typing import NDArray
 
 import stt
+from coqui_stt_ctcdecoder.hot_phrases import parse_entries
 from stt.audio_file import read_parts
 from stt.model import MAX_BEAM_WIDTH
 from stt.tflite.runner import skip_greeting
@@ -22,7 +25,7 @@ from stt.tflite.runner import skip_greeting
 def main(argv: Sequence[str] | None = None) -> None:
     parser = _parser()
     flags = parser.parse_args(argv)
-    for name in ("lm_alpha", "lm_beta", "hot_words"):
+    for name in ("lm_alpha", "lm_beta", "hot_words", "open_vocabulary"):
         if getattr(flags, name) is not None and not flags.scorer:
             parser.error(f"--{name} needs --scorer.")
     if (flags.beam_width or 0) > MAX_BEAM_WIDTH:
@@ -51,11 +54,13 @@ def _recognise(flags: argparse.Namespace) -> str:
     if flags.scorer:
         _say(f"Loading scorer from files {flags.scorer}")
         started = time.perf_counter()
-        model.enableExternalScorer(flags.scorer)
+        model.enableExternalScorer(flags.scorer, open_vocabulary=flags.open_vocabulary)
         _say(f"Loaded scorer in {time.perf_counter() - started:.3}s.")
         model.setScorerAlphaBeta(flags.lm_alpha, flags.lm_beta)
     for word, boost in flags.hot_words or ():
         model.addHotWord(word, boost)
+    if flags.hot_words_file:
+        _load_hot_phrases(model, flags.hot_words_file)
     audio = _read_audio(flags.audio, model.sampleRate())
     _say("Running inference.")
     started = time.perf_counter()
@@ -78,6 +83,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--lm_alpha", type=float, help="weight of the language model; default: the scorer's")
     add("--lm_beta", type=float, help="bonus for each word; default: the scorer's")
     add("--hot_words", type=_hot_words, help="words and their boosts: WORD:BOOST,WORD:BOOST")
+    add("--hot_words_file", help="words and phrases, one a line, as TEXT or TEXT:BOOST")
+    add(
+        "--open_vocabulary",
+        type=_truth,
+        nargs="?",
+        const=True,
+        help="true also writes words that the scorer lacks; default: as the scorer or model says",
+    )
     add("--json", action="store_true", help="print candidates with the time of each word")
     add("--candidate_transcripts", type=_count, default=3, help="how many, with --json [3]")
     add("--extended", action="store_true", help="print the best candidate's text, as by default")
@@ -89,6 +102,22 @@ def _count(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"give a whole number above 0, not {text!r}")
     return int(text)
+
+
+def _truth(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise argparse.ArgumentTypeError(f"give true or false, not {text!r}")
+    return text.lower() == "true"
+
+
+def _load_hot_phrases(model: stt.Model, path: str) -> None:
+    try:
+        text, _ = webencodings.decode(Path(path).read_bytes(), "utf-8", "strict")
+        model.setHotPhrases(parse_entries(text.splitlines()))
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
 
 
 def _hot_words(text: str) -> list[tuple[str, float]]:

@@ -3,10 +3,13 @@
 import copy
 import math
 import os
+import warnings
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import coqui_stt_ctcdecoder as ctc
 from coqui_stt_ctcdecoder.alphabet import StrPath
+from coqui_stt_ctcdecoder.hot_phrases import Entry, describe_unspellable
 from coqui_stt_ctcdecoder.search import as_count
 from stt import errors
 from stt.acoustic.opening import open_acoustic_model
@@ -38,6 +41,7 @@ class Model:
         self._beam_width = self._acoustic.description.beam_width
         self._scorer: ctc.Scorer | None = None
         self._hot_words: dict[str, float] = {}
+        self._hot_phrases: ctc.HotPhrases | None = None
 
     def sampleRate(self) -> int:
         return self._acoustic.description.sample_rate
@@ -55,13 +59,24 @@ class Model:
         self._beam_width = as_count("beam_width", beam_width)
         return errors.OK
 
-    def enableExternalScorer(self, scorer_path: StrPath) -> None:
+    def enableExternalScorer(
+        self, scorer_path: StrPath, *, open_vocabulary: bool | None = None
+    ) -> None:
+        """With an open vocabulary, words that the scorer lacks can be written too.
+
+        None leaves that to the scorer, or else to the model.
+        """
         if not scorer_path:
             raise ClientError("Give the path of a scorer.", errors.INVALID_SCORER)
         try:
-            self._scorer = ctc.Scorer(None, None, scorer_path, self._alphabet)
+            scorer = ctc.Scorer(
+                None, None, scorer_path, self._alphabet, open_vocabulary=open_vocabulary
+            )
         except ValueError as error:
             raise ClientError(str(error), errors.INVALID_SCORER) from error
+        if scorer.tuning.open_vocabulary is None:
+            scorer.open_vocabulary = self._acoustic.description.open_vocabulary
+        self._scorer = scorer
 
     def disableExternalScorer(self) -> int:
         """Returns 0, or 0x2004 if there was no scorer."""
@@ -99,6 +114,16 @@ class Model:
         self._require_scorer()
         self._hot_words.clear()
 
+    def setHotPhrases(
+        self, entries: Iterable[str | Entry] | Mapping[str, float | None] | ctc.HotPhrases
+    ) -> None:
+        """Favours these words and phrases, in place of earlier ones. It needs no scorer."""
+        if not isinstance(entries, ctc.HotPhrases):
+            entries = ctc.HotPhrases(entries, self._alphabet)
+            for entry, lacking in entries.unspellable.items():
+                warnings.warn(describe_unspellable(entry, lacking), stacklevel=2)
+        self._hot_phrases = entries
+
     def stt(self, audio_buffer: Audio) -> str:
         """The words in 16-bit mono samples at `sampleRate()`."""
         return self._stream_of(audio_buffer).finishStream()
@@ -109,6 +134,7 @@ class Model:
     def createStream(self) -> Stream:
         alphabet, beam_width, scorer = self._alphabet, self._beam_width, copy.copy(self._scorer)
         hot_words = dict(self._hot_words) if scorer else None
+        hot_phrases = self._hot_phrases
 
         def new_search() -> ctc.DecoderState:
             search = ctc.DecoderState()
@@ -119,6 +145,7 @@ class Model:
                 scorer=scorer,
                 hot_words=hot_words,
                 beam_threshold=_BEAM_THRESHOLD,
+                hot_phrases=hot_phrases,
             )
             return search
 

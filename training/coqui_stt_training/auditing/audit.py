@@ -8,7 +8,12 @@ from dataclasses import dataclass
 from coqui_stt_training.auditing import row_checks
 from coqui_stt_training.auditing.findings import Finding, Findings, Group, Kind
 from coqui_stt_training.auditing.measure import measure_clips, measure_lengths
-from coqui_stt_training.auditing.model_checks import CheckedModel, check_model, check_scorer
+from coqui_stt_training.auditing.model_checks import (
+    CheckedModel,
+    check_hot_words,
+    check_model,
+    check_scorer,
+)
 from coqui_stt_training.auditing.output_checks import check_outputs
 from coqui_stt_training.auditing.quality_checks import check_quality
 from coqui_stt_training.auditing.source import Role, Source
@@ -83,6 +88,7 @@ def run_audit(config: SttConfig, purpose: Purpose) -> Audit:
         check_quality(read, model.alphabet, findings)
         row_checks.check_recordings(augmenter, bars, findings)
         check_scorer(config, model.alphabet, findings)
+        check_hot_words(config, findings)
         check_outputs(config, model.spec, budget if trains else None, findings)
     audit = Audit(sets, sources, model, findings, config.on_bad_samples == "skip")
     for source in read:

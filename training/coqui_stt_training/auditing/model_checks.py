@@ -15,6 +15,7 @@ from coqui_stt_training.config.training_flags import CheckpointFlags
 from coqui_stt_training.models.registry import family
 from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.text.alphabet import Alphabet, DuplicateLabelsError
+from coqui_stt_training.text.lines import read_lines
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,15 @@ def check_model(
     )
     spec = choose_model(from_scratch, "train", transcripts).spec
     return CheckedModel(None, replace(spec, alphabet=alphabet or spec.alphabet), alphabet)
+
+
+def check_hot_words(config: DecoderFlags, findings: Findings) -> None:
+    """Only that they can be read: decoding names the entries that it cannot use."""
+    try:
+        for _ in read_lines(config.hot_words_file) if config.hot_words_file else ():
+            pass
+    except SttError as error:
+        findings.add(Kind.bad_scorer, Finding(f"--hot_words_file: {error}"))
 
 
 def check_scorer(config: DecoderFlags, alphabet: Alphabet | None, findings: Findings) -> None:

@@ -30,6 +30,12 @@ class DecoderFlags(Flags):
     beam_threshold: float = flag(
         -1.0, "Drop prefixes this far below the best, in nats; 0 never, negative the default."
     )
+    open_vocabulary: bool = flag(
+        False, "Also write words that the scorer lacks. Default: as the scorer or the model says."
+    )
+    hot_words_file: str = flag(
+        "", "Words and phrases to favour, one a line, as TEXT or TEXT:BOOST."
+    )
     vocab_file: str = flag("", "Word list for the two flashlight commands, one word a line.")
     one_shot_infer: str | None = flag(None, "Audio file to transcribe.")
 

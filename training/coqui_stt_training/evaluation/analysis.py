@@ -66,12 +66,18 @@ class Breakdown:
         return cls(column, groups, estimate_wer(result, names))
 
 
-def format_analysis(result: SetResult, tags: Collection[str], with_confusions: bool = True) -> str:
+def format_analysis(
+    result: SetResult,
+    tags: Collection[str],
+    with_confusions: bool = True,
+    notes: Sequence[str] = (),
+) -> str:
     edits, interval = Edits.of(result.samples, tags), describe_interval(estimate_wer(result))
     substitutions, deletions, insertions = edits.counts
     lines = [
         f"Word errors: {result.wer:.2%} of {result.words:,} words ({interval})",
         f"Substitutions: {substitutions:,}, deletions: {deletions:,}, insertions: {insertions:,}",
+        *notes,
     ]
     if with_confusions and edits:
         lines.append("Commonest confusions:")

@@ -8,6 +8,7 @@ from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.data.sources.lines import source_lines
 from coqui_stt_training.data.sources.names import format_of
 from coqui_stt_training.data.table import SPEAKER_COLUMNS, Row, read_rows, standard_name
+from coqui_stt_training.decoding import hot_words
 
 
 def column_names(manifest: str) -> list[str] | None:
@@ -42,6 +43,10 @@ def column_values(column: str, samples: Sequence[Sample]) -> list[str] | None:
     if standard_name(column) == "speaker" and any(sample.speaker for sample in samples):
         return [sample.speaker or "" for sample in samples]
     return None
+
+
+def hot_word_cells(samples: Sequence[Sample]) -> dict[Sample, str]:
+    return dict(zip(samples, column_values(hot_words.COLUMN, samples) or (), strict=False))
 
 
 def _rows(manifest: str) -> Iterator[Row]:

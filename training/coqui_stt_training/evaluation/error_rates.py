@@ -1,28 +1,42 @@
 """From a model's outputs to the scores of a set."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+import coqui_stt_ctcdecoder as ctc
 from coqui_stt_training.base.errors import AuditRefused
+from coqui_stt_training.data.features import Floats
 from coqui_stt_training.decoding.decoders import Decoder
 from coqui_stt_training.evaluation.results import SampleResult, SetResult
 from coqui_stt_training.inference.examples import ModelOutput
 
 
-def decode_and_score(outputs: Sequence[ModelOutput], decoder: Decoder) -> list[SampleResult]:
+class DecodedClip(NamedTuple):
+    result: SampleResult
+    windows: list[tuple[Floats, list[int]]]
+    """The probabilities and the labels of each. Only a long row has several."""
+
+
+def decode_clips(
+    outputs: Sequence[ModelOutput], decoder: Decoder, hot: Sequence[ctc.HotPhrases | None] = ()
+) -> list[DecodedClip]:
+    """`hot` has the phrases of each output, in place of the decoder's own."""
     clips = [np.split(output.probabilities, output.window_starts) for output in outputs]
-    texts = iter(decoder([window for windows in clips for window in windows]))
-    return [
-        SampleResult.of(
-            output.sample.id,
-            output.reference,
-            decoder.join([next(texts) for _ in windows]),
-            output.loss,
-            decoder.alphabet.tags,
-        )
-        for output, windows in zip(outputs, clips, strict=True)
-    ]
+    by_window = [phrases for phrases, windows in zip(hot, clips, strict=False) for _ in windows]
+    labels = iter(decoder.labels([window for windows in clips for window in windows], by_window))
+    decoded = []
+    for output, frames in zip(outputs, clips, strict=True):
+        windows = [(window, next(labels)) for window in frames]
+        text, tags = decoder.join([decoder.text(one) for _, one in windows]), decoder.alphabet.tags
+        result = SampleResult.of(output.sample.id, output.reference, text, output.loss, tags)
+        decoded.append(DecodedClip(result, windows))
+    return decoded
+
+
+def decode_and_score(outputs: Sequence[ModelOutput], decoder: Decoder) -> list[SampleResult]:
+    return [clip.result for clip in decode_clips(outputs, decoder)]
 
 
 def set_result(name: str, samples: Sequence[SampleResult]) -> SetResult:

@@ -1,11 +1,12 @@
 """Transcribes a manifest with an exported model, through the client that applications use."""
 
 import queue
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+import coqui_stt_ctcdecoder as ctc
 import stt
 from coqui_stt_training.base.errors import DataError, SttError
 from coqui_stt_training.base.machine import usable_cores
@@ -18,7 +19,9 @@ from stt.tflite.runner import skip_greeting
 class Recognizer:
     """A copy of the model for each worker. The client does its work without Python's lock."""
 
-    def __init__(self, model_path: str, scorer_path: str | None, workers: int) -> None:
+    def __init__(
+        self, model_path: str, scorer_path: str | None, workers: int, is_open: bool | None = None
+    ) -> None:
         skip_greeting()
         self._workers = workers
         self._idle: queue.SimpleQueue[stt.Model] = queue.SimpleQueue()
@@ -26,26 +29,29 @@ class Recognizer:
             for _ in range(workers):
                 model = stt.Model(model_path, threads=max(1, usable_cores() // workers))
                 if scorer_path:
-                    model.enableExternalScorer(scorer_path)
+                    model.enableExternalScorer(scorer_path, open_vocabulary=is_open)
                 self._idle.put(model)
         except stt.ClientError as error:
             raise SttError(str(error)) from error
         self.labels = model.labels()
 
-    def transcribe(self, samples: Sequence[Sample]) -> list[str]:
+    def transcribe(
+        self, samples: Sequence[Sample], hot: Callable[[Sample], ctc.HotPhrases | None]
+    ) -> list[str]:
         texts = []
         with ThreadPoolExecutor(self._workers) as pool, Progress("Test", len(samples)) as progress:
             try:
-                for text in pool.map(self._transcribe_one, samples):
+                for text in pool.map(lambda row: self._transcribe_one(row, hot(row)), samples):
                     texts.append(text)
                     progress.update(len(texts))
             finally:
                 pool.shutdown(cancel_futures=True)
         return texts
 
-    def _transcribe_one(self, sample: Sample) -> str:
+    def _transcribe_one(self, sample: Sample, hot: ctc.HotPhrases | None) -> str:
         model = self._idle.get()
         try:
+            model.setHotPhrases(hot or ())
             audio = np.rint(load_audio(sample, model.sampleRate()) * 32768)
             return model.stt(audio.clip(-32768, 32767).astype(np.int16))
         except (DataError, ValueError) as error:

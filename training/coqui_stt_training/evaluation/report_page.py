@@ -22,11 +22,12 @@ class TestedSet(NamedTuple):
     result: SetResult
     breakdowns: list[Breakdown]
     rows: Sequence[Sample]
+    notes: Sequence[str] = ()
 
 
 def render_report(sets: Sequence[TestedSet], tags: Collection[str], path: Path) -> str:
     rows = []
-    for result, _, _ in sets:
+    for result, *_ in sets:
         wer = estimate_wer(result)
         interval = f"{wer.low:.1%} to {wer.high:.1%}" if wer.units >= FEWEST_UNITS else "–"
         rows.append([*_figures(result, tags), number(wer.low, interval)])
@@ -36,6 +37,7 @@ def render_report(sets: Sequence[TestedSet], tags: Collection[str], path: Path) 
     parts.append(table("sets", ["Set", *_FIGURES, "#95% interval of WER"], rows))
     for index, tested in enumerate(sets):
         parts.append(f"<h2>{text(tested.result.name)}</h2>")
+        parts += [f"<p>{text(note)}</p>" for note in tested.notes]
         for position, breakdown in enumerate(tested.breakdowns):
             parts.append(_breakdown(f"groups-{index}-{position}", breakdown, tags))
         parts.append(_confusions(f"confusions-{index}", Edits.of(tested.result.samples, tags)))

@@ -41,7 +41,11 @@ def check_report_flags(config: SttConfig) -> None:
 
 
 def report_on_set(
-    flags: EvaluationFlags, alphabet: Alphabet, result: SetResult, rows: Sequence[Sample]
+    flags: EvaluationFlags,
+    alphabet: Alphabet,
+    result: SetResult,
+    rows: Sequence[Sample],
+    notes: Sequence[str] = (),
 ) -> TestedSet:
     """`rows` has the manifest's row for each of the result's samples."""
     log.plain(format_report(in_report_order(result, alphabet.bytes_mode), flags.report_count))
@@ -51,9 +55,9 @@ def report_on_set(
             breakdowns.append(Breakdown.of(result, column, values))
         else:
             log.warn(f"--report_by {column}: {result.name} has no such column.")
-    analysis = format_analysis(result, alphabet.tags, with_confusions=flags.report_count > 0)
+    analysis = format_analysis(result, alphabet.tags, flags.report_count > 0, notes)
     log.plain(without_control_characters("\n".join([analysis, *map(format_breakdown, breakdowns)])))
-    return TestedSet(result, breakdowns, rows)
+    return TestedSet(result, breakdowns, rows, notes)
 
 
 def write_reports(

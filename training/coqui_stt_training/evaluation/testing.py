@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
+from coqui_stt_training.alignment.confidence import Calibration
 from coqui_stt_training.base import log
 from coqui_stt_training.base.progress import Progress
 from coqui_stt_training.config.decoding_flags import EvaluationFlags
@@ -11,10 +12,13 @@ from coqui_stt_training.data.batching import in_coqui_order
 from coqui_stt_training.data.loader import Loader
 from coqui_stt_training.data.sample import Dataset, Sample
 from coqui_stt_training.decoding.decoders import Decoder
-from coqui_stt_training.evaluation.error_rates import decode_and_score, set_result
+from coqui_stt_training.evaluation.biased_errors import BiasedErrors
+from coqui_stt_training.evaluation.columns import hot_word_cells
+from coqui_stt_training.evaluation.error_rates import decode_clips, set_result
 from coqui_stt_training.evaluation.long_form import run_dataset
 from coqui_stt_training.evaluation.reporting import report_on_set, write_reports
 from coqui_stt_training.evaluation.results import SampleResult, SetResult
+from coqui_stt_training.evaluation.word_confidence import JudgedWords
 from coqui_stt_training.inference.acoustic import AcousticModel
 from coqui_stt_training.inference.examples import ModelOutput
 
@@ -30,15 +34,25 @@ def run_tests(
     loader: Loader,
 ) -> list[SetResult]:
     flags, sets = config.part(EvaluationFlags), []
+    calibration = Calibration.stored_for(decoder.scorer, acoustic.calibration)
     for dataset in datasets:
         log.plain(f"Testing model on {dataset.name}")
         samples: list[SampleResult] = []
         rows: list[Sample] = []
+        cells, biased, words = hot_word_cells(dataset.samples), BiasedErrors(), JudgedWords()
         outputs = outputs_for_test(config, acoustic, dataset, loader)
         while group := list(itertools.islice(outputs, _CLIPS_DECODED_AT_ONCE)):
-            samples += decode_and_score(group, decoder)
-            rows += [output.sample for output in group]
-        sets.append(report_on_set(flags, decoder.alphabet, set_result(dataset.name, samples), rows))
+            rows += (own := [output.sample for output in group])
+            hot = [decoder.hot_words.for_row(cells.get(row, ""), row.where) for row in own]
+            clips = decode_clips(group, decoder, hot)
+            samples += [clip.result for clip in clips]
+            for clip, phrases in zip(clips, hot, strict=True):
+                biased.add(clip.result, phrases, decoder.alphabet.tags)
+            if calibration:
+                words.add(clips, decoder)
+        notes = [biased.describe(), words.describe(calibration) if calibration else ""]
+        result = set_result(dataset.name, samples)
+        sets.append(report_on_set(flags, decoder.alphabet, result, rows, [*filter(None, notes)]))
     return write_reports(flags, decoder.alphabet, sets)
 
 

@@ -1,8 +1,9 @@
 """The report on transcripts that were made without a checkpoint, and so have no loss."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
+import coqui_stt_ctcdecoder as ctc
 from coqui_stt_training.auditing.output_checks import is_same_file, obstacle_to_file
 from coqui_stt_training.auditing.summary import without_control_characters
 from coqui_stt_training.base import log
@@ -11,6 +12,7 @@ from coqui_stt_training.base.files import write_atomically
 from coqui_stt_training.data.manifest import read_manifest
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.evaluation.analysis import format_analysis
+from coqui_stt_training.evaluation.biased_errors import BiasedErrors
 from coqui_stt_training.evaluation.report import format_report, in_report_order
 from coqui_stt_training.evaluation.results import SampleResult, SetResult
 
@@ -29,13 +31,21 @@ def read_references(manifest: str) -> list[Sample]:
 
 
 def print_report(
-    name: str, samples: Sequence[Sample], texts: Sequence[str], tags: Collection[str] = ()
+    name: str,
+    samples: Sequence[Sample],
+    texts: Sequence[str],
+    tags: Collection[str] = (),
+    hot: Iterable[ctc.HotPhrases | None] = (),
 ) -> None:
     pairs = zip(samples, texts, strict=True)
     scored = [SampleResult.of(row.id, row.transcript, text, tags=tags) for row, text in pairs]
     result = SetResult(name, scored)
     log.plain(format_report(in_report_order(result, by_characters=False), _SAMPLES_SHOWN))
-    log.plain(without_control_characters(format_analysis(result, tags)))
+    biased = BiasedErrors()
+    for sample, phrases in zip(scored, hot, strict=False):
+        biased.add(sample, phrases, tags)
+    notes = [*filter(None, [biased.describe()])]
+    log.plain(without_control_characters(format_analysis(result, tags, notes=notes)))
 
 
 def dump_paths(stem: str | None, inputs: Sequence[str | None]) -> list[Path]:

@@ -41,6 +41,7 @@ class Source:
             min_samples=bisect_left(range(1 << 30), 1, key=spec.output_frames),
             beam_width=self.config.export_beam_width,
             language="" if is_placeholder(language) else language,
+            open_vocabulary=spec.is_open_by_default,
         )
 
     def write_network(self, audio: Value) -> Value:

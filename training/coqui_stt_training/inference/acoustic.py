@@ -21,6 +21,8 @@ class AcousticModel:
     def __init__(self, model: Model, cached: Callable[[Sample], Floats] | None = None) -> None:
         """`cached` gives a sample's features in the front end's place."""
         self._cached = cached
+        self.calibration: tuple[float, ...] = ()
+        """The weights of its word confidences, if it has any."""
 
         def run(features: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, ...]:
             logits = model(features, Clips(lengths)).final

@@ -72,7 +72,8 @@ class TextCorpus(NamedTuple):
             raise DataError("The text has none of the words of --vocab. Check both files.")
         del units[top_k:]
         coverage = sum(counts[unit] for unit in units) / counts.total()
-        log.info(f"Vocabulary: {len(units):,} {tokeniser.unit_name}s, {coverage:.1%} of the text.")
+        left_out = f", which leaves out {1 - coverage:.1%} of the text" * (coverage < 1)
+        log.info(f"Vocabulary: {len(units):,} {tokeniser.unit_name}s{left_out}.")
         if not (units := [unit for unit in units if counts[unit] > prune_count]):
             raise DataError("--arpa_prune drops every word of this text. Start it with 0.")
         return units

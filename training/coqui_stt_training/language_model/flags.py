@@ -96,12 +96,7 @@ class PackageFlags(Flags):
             alphabet = read_alphabet(folder)
         else:
             raise FlagError(f"--checkpoint_dir {folder} is not a folder. Check the path.")
-        if not alphabet.bytes_mode and " " not in alphabet.labels:
-            raise DataError(
-                "The alphabet has no space, so the model cannot end a word. For a script without "
-                "spaces, train with --bytes_output_mode to use a scorer of characters."
-            )
-        return alphabet
+        return with_space(alphabet)
 
     def prepare_package(self, *inputs: Path) -> None:
         path = self.package
@@ -113,6 +108,15 @@ class PackageFlags(Flags):
                 raise FlagError(
                     f"--package {path} exists and is not a scorer. Choose another name."
                 )
+
+
+def with_space(alphabet: Alphabet) -> Alphabet:
+    if not alphabet.bytes_mode and " " not in alphabet.labels:
+        raise DataError(
+            "The alphabet has no space, so the model cannot end a word. For a script without "
+            "spaces, train with --bytes_output_mode to use a scorer of characters."
+        )
+    return alphabet
 
 
 def prepare_output(name: str, output: Path, inputs: Iterable[Path | None]) -> None:

@@ -1,6 +1,6 @@
 """Joins a language model, a dictionary and an alphabet into a .scorer package."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,8 +26,11 @@ def package_model(
     flags: PackageFlags,
     layout: TrieLayout,
     locale: str = "",
+    tune: Callable[[Scorer, Sequence[str]], None] | None = None,
 ) -> int:
     """Writes the package, and returns the size of its dictionary.
+
+    `tune` gets the scorer and its entries before they are written.
 
     `words` of None means all the model's own. `layout` and `locale` apply to an ARPA file.
     """
@@ -51,6 +54,8 @@ def package_model(
     scorer.set_model(file)
     scorer.set_utf8_mode(alphabet.bytes_mode and all(len(entry) == 1 for entry in entries))
     scorer.fill_dictionary(entries)
+    if tune:
+        tune(scorer, entries)
     try:
         scorer.save(flags.package)
     except OSError as error:

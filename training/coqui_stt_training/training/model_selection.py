@@ -45,7 +45,7 @@ class ModelSelection:
         if dev:
             samples = self.validator.dev[0].samples
             trackers.previews(state.step, lambda: make_previews(self.acoustic, samples))
-            self.saver.offer_best(self._score(dev))
+            self.saver.offer_best(self._score(dev), self.validator.fit_calibration)
             self._react_to_stall(dev.loss)
         state.validated_step = state.step
 

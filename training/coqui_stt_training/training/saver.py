@@ -11,11 +11,14 @@ import numpy as np
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import CheckpointError
+from coqui_stt_training.base.files import write_atomically
+from coqui_stt_training.checkpoints.calibration import FILE_NAME, write_calibration
 from coqui_stt_training.checkpoints.folder import Checkpoint, open_checkpoint
 from coqui_stt_training.checkpoints.pointers import BEST, LAST
 from coqui_stt_training.checkpoints.sidecars import write_sidecars
 from coqui_stt_training.checkpoints.store import CheckpointStore, save_model
 from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.text.alphabet import Alphabet
 from coqui_stt_training.training.optimizer import Optimizer
 from coqui_stt_training.training.replicas import Replicas
 from coqui_stt_training.training.state import RunState
@@ -91,7 +94,7 @@ class Saver:
         self._saved_at = time.monotonic()
         return self._store.folder / f"{LAST.stem}-{self._state.step}"
 
-    def offer_best(self, score: DevScore) -> None:
+    def offer_best(self, score: DevScore, calibrate: Callable[[Alphabet], Sequence[float]]) -> None:
         """Call `rescore_best` first."""
         name = self._name()
         if not math.isfinite(score.values["loss"]):
@@ -99,6 +102,8 @@ class Saver:
         if name in self._kept and self._rank(self._kept[name]) <= self._rank(score):
             return
         if self._keep(self._kept | {name: score}) and self.best == name:
+            if self._writes and (weights := calibrate(self._spec.alphabet)):
+                write_calibration(self._store.folder, self._optimizer.published, weights)
             shown = f"loss {score.values['loss']:f}"
             if (metric := self._config.best_metric) != "loss":
                 shown += f" and {metric.upper()} {score.values[metric]:f}"
@@ -130,6 +135,8 @@ class Saver:
                 checkpoint.step,
             )
         save_model(folder, self._spec, self._config, weights, step)
+        if (calibration := self._store.folder / FILE_NAME).exists():
+            write_atomically(folder / FILE_NAME, calibration.read_bytes())
         return folder
 
     def _keep(self, candidates: dict[str, DevScore]) -> bool:

@@ -8,10 +8,12 @@ from coqui_stt_training.data.batching import fingerprint
 from coqui_stt_training.data.loader import Loader
 from coqui_stt_training.data.sample import Dataset
 from coqui_stt_training.decoding.decoders import greedy_decoder
-from coqui_stt_training.evaluation.error_rates import decode_and_score, set_result
+from coqui_stt_training.evaluation.error_rates import DecodedClip, decode_clips, set_result
 from coqui_stt_training.evaluation.long_form import run_dataset
 from coqui_stt_training.evaluation.results import SampleResult, SetResult
+from coqui_stt_training.evaluation.word_confidence import ENOUGH_WORDS, JudgedWords
 from coqui_stt_training.inference.acoustic import AcousticModel
+from coqui_stt_training.text.alphabet import Alphabet
 from coqui_stt_training.training.phases import METRICS, VALIDATION, Phase, show_phase
 from coqui_stt_training.training.replicas import Replicas
 
@@ -29,16 +31,20 @@ class Validator:
 
     def __post_init__(self) -> None:
         self.fingerprint, self.clip_count = fingerprint(self.dev), sum(map(len, self.dev))
+        self._kept_clips: list[DecodedClip] = []
+        self._kept_words = 0
 
     def run(self, acoustic: AcousticModel, epoch: int) -> tuple[SetResult | None, SetResult | None]:
         """Logs each set. Returns the dev sets pooled, and the metrics sets pooled."""
+
+        self._kept_clips, self._kept_words = [], 0
 
         def pooled(phase: Phase, datasets: Sequence[Dataset]) -> SetResult | None:
             samples: list[SampleResult] = []
             for dataset in datasets:
                 steps = -(-len(dataset) // (self.batch_size * self.replicas.cluster.size))
                 with show_phase(phase, epoch, steps, self.bars, dataset.name) as update:
-                    result = self._score(acoustic, dataset, update)
+                    result = self._score(acoustic, dataset, update, phase is VALIDATION)
                 log.info(
                     f"{phase.title} after epoch {epoch} on {dataset.name} - "
                     f"WER: {result.wer:f}, CER: {result.cer:f}, mean loss {result.loss:f}"
@@ -52,6 +58,12 @@ class Validator:
         results = [self._score(acoustic, dataset, lambda *_: None) for dataset in self.dev]
         return SetResult(VALIDATION.title, [one for result in results for one in result.samples])
 
+    def fit_calibration(self, alphabet: Alphabet) -> tuple[float, ...]:
+        """Of word confidences, on the first dev clips of the last `run`."""
+        words = JudgedWords()
+        words.add(self._kept_clips, greedy_decoder(alphabet))
+        return words.fit()
+
     def fingerprint_of(self, dev: SetResult) -> str:
         """Of the clips that a pass scored. Only scores with the same one can be compared."""
         if len(dev.samples) == self.clip_count:
@@ -64,7 +76,11 @@ class Validator:
         return fingerprint(subsets)
 
     def _score(
-        self, acoustic: AcousticModel, dataset: Dataset, update: Callable[[int, float], None]
+        self,
+        acoustic: AcousticModel,
+        dataset: Dataset,
+        update: Callable[[int, float], None],
+        keeps_clips: bool = False,
     ) -> SetResult:
         decoder = greedy_decoder(acoustic.model.spec.alphabet)
         samples: list[SampleResult] = []
@@ -77,7 +93,12 @@ class Validator:
         )
         for step, outputs in enumerate(batches, 1):
             self.between_batches()
-            samples += decode_and_score(outputs, decoder)
+            for clip in decode_clips(outputs, decoder):
+                samples.append(clip.result)
+                if keeps_clips and self._kept_words < ENOUGH_WORDS:
+                    self._kept_clips.append(clip)
+                    # Without spaces a clip is one word, and many would fill the memory.
+                    self._kept_words += max(clip.result.word_length, clip.result.char_length // 8)
             loss_sum += sum(output.loss for output in outputs)
             update(step, loss_sum / max(1, len(samples)))
         shares = self.replicas.gather([vars(sample) for sample in samples])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from coqui_stt_training.alignment.confidence import Calibration, word_evidence
 from coqui_stt_training.alignment.emissions import Frames
 from coqui_stt_training.alignment.forced_alignment import force_align
 from coqui_stt_training.alignment.timestamps import Interval, time_words
@@ -58,11 +59,18 @@ def _utterances(
 ) -> Iterator[Utterance]:
     spec, has_speech = acoustic.model.spec, False
     needs_words = output_format(config) in FORMATS_WITH_WORDS
+    calibration = Calibration.stored_for(decoder.scorer, acoustic.calibration)
     for group in run_recording(acoustic, stream, stream.claimed_seconds, config):
         has_speech = True
         decoded = decoder.labels([output.probabilities for output in group])
         for output, labels in zip(group, decoded, strict=True):
             words = _timed_words(output, labels, spec) if needs_words else []
+            if words and calibration:
+                evidence = word_evidence(
+                    output.probabilities, labels, spec.alphabet, decoder.scorer
+                )
+                pairs = zip(words, calibration(evidence).round(3).tolist(), strict=True)
+                words = [word._replace(confidence=confidence) for word, confidence in pairs]
             start, end, _ = output.segment
             yield Utterance(start, end, spec.alphabet.decode(labels), words)
     if not has_speech:

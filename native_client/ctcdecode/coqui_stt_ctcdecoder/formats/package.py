@@ -3,7 +3,7 @@
 import json
 import math
 import struct
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from coqui_stt_ctcdecoder import _native
@@ -31,9 +31,33 @@ _FST_PROPERTIES = 0x852A5A950001
 _RECORD_MAGIC = b"ALPHABET"
 _RECORD_HEADER = struct.Struct("<8sII")
 _RECORD_VERSION = 1
+_TUNING_MAGIC = b"TUNED_ON"
 
 # Finds a package behind a model whose size we cannot compute.
 PACKAGE_PATTERN = rb"(?s)EIRT.{21}\xd6\xfd\xb2\x7e"
+
+
+@dataclass(frozen=True)
+class ScorerTuning:
+    """What Coqui STT's header has no place for. docs/decoder.md has the scoring rule."""
+
+    open_vocabulary: bool | None = None
+    """None leaves it to the model."""
+    spelling_weight: float = 0.5
+    unknown_penalty: float = 2.0
+    open_weights: tuple[float, ...] = ()
+    """Alpha and beta for an open vocabulary, if they are not the header's."""
+    calibration: tuple[float, ...] = ()
+    """For the trainer's word confidences."""
+
+    def __post_init__(self) -> None:
+        for name in ("spelling_weight", "unknown_penalty"):
+            if not 0 <= getattr(self, name) <= 1e6:
+                raise ValueError(f"{name} is {getattr(self, name)}. Give 0 or more, usually to 5.")
+        numbers = *self.open_weights, *self.calibration
+        is_sound = len(self.open_weights) in (0, 2) and all(abs(one) <= 1e30 for one in numbers)
+        if not is_sound or not isinstance(self.open_vocabulary, bool | None):
+            raise ValueError(f"These settings cannot be used: {self!r:.200}")
 
 
 @dataclass(frozen=True)
@@ -43,6 +67,7 @@ class Package:
     beta: float
     dictionary: Dictionary
     labels: tuple[bytes, ...] | None  # Coqui STT records none
+    tuning: ScorerTuning = ScorerTuning()
 
 
 def write_package(package: Package, offset: int) -> bytes:
@@ -56,9 +81,15 @@ def write_package(package: Package, offset: int) -> bytes:
         data += bytes(-(offset + len(data)) % _FST_ALIGNMENT) + table
     if package.labels is not None:
         labels = [label.decode("utf-8", "surrogateescape") for label in package.labels]
-        record = json.dumps({"labels": labels}).encode()
-        data += _RECORD_HEADER.pack(_RECORD_MAGIC, _RECORD_VERSION, len(record)) + record
+        data += _record(_RECORD_MAGIC, {"labels": labels})
+    if package.tuning != ScorerTuning():
+        data += _record(_TUNING_MAGIC, asdict(package.tuning))
     return bytes(data)
+
+
+def _record(magic: bytes, content: object) -> bytes:
+    record = json.dumps(content).encode()
+    return _RECORD_HEADER.pack(magic, _RECORD_VERSION, len(record)) + record
 
 
 def read_package(path: Path, data: memoryview, offset: int) -> Package:
@@ -84,7 +115,8 @@ class _Reader:
         alpha, beta = WEIGHTS.unpack(self._take(WEIGHTS.size, "package header"))
         if not math.isfinite(alpha + beta) or max(abs(alpha), abs(beta)) > 1e30:
             raise self._damaged(f"is damaged: its alpha is {alpha} and its beta {beta}")
-        return Package(bytes_mode, alpha, beta, self._read_dictionary(), self._read_labels())
+        parts = self._read_dictionary(), self._read_labels(), self._read_tuning()
+        return Package(bytes_mode, alpha, beta, *parts)
 
     def _read_dictionary(self) -> Dictionary:
         signature = self._take(len(_FST_SIGNATURE), "dictionary")
@@ -102,18 +134,34 @@ class _Reader:
         except _native.FormatError as error:
             raise self._damaged(str(error)) from None
 
-    def _read_labels(self) -> tuple[bytes, ...] | None:
-        following = bytes(self._data[self._offset :][: len(_RECORD_MAGIC)])
-        if not following or not _RECORD_MAGIC.startswith(following):
+    def _read_record(self, magic: bytes, part: str) -> bytes | None:
+        following = bytes(self._data[self._offset :][: len(magic)])
+        if not following or not magic.startswith(following):
             return None  # Coqui STT ignores whatever follows the dictionary
-        _, version, size = _RECORD_HEADER.unpack(self._take(_RECORD_HEADER.size, "alphabet"))
+        _, version, size = _RECORD_HEADER.unpack(self._take(_RECORD_HEADER.size, part))
         if version != _RECORD_VERSION:
             raise ScorerError(
-                f"{self._path} records its alphabet in version {version} of the format, and this "
+                f"{self._path} records its {part} in version {version} of the format, and this "
                 f"decoder reads version {_RECORD_VERSION}. Upgrade coqui-stt-training.",
                 STT_ERR_SCORER_VERSION_MISMATCH,
             )
-        record = bytes(self._take(size, "alphabet"))
+        return bytes(self._take(size, part))
+
+    def _read_tuning(self) -> ScorerTuning:
+        if (record := self._read_record(_TUNING_MAGIC, "tuning")) is None:
+            return ScorerTuning()
+        try:
+            stored = json.loads(record)
+            values = {name: stored[name] for name in asdict(ScorerTuning())}
+            for name in ("open_weights", "calibration"):
+                values[name] = tuple(values[name])
+            return ScorerTuning(**values)
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise self._damaged("is damaged: its tuning cannot be read") from error
+
+    def _read_labels(self) -> tuple[bytes, ...] | None:
+        if (record := self._read_record(_RECORD_MAGIC, "alphabet")) is None:
+            return None
         try:
             labels = tuple(map(as_bytes, json.loads(record)["labels"]))
             if not labels or len(set(labels) - {b""}) != len(labels):

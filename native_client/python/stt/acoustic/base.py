@@ -30,6 +30,8 @@ class Description:
     """The shortest clip that has a frame."""
     beam_width: int
     language: str = ""
+    open_vocabulary: bool = False
+    """For a scorer that stores no choice."""
 
     def __post_init__(self) -> None:
         counts = [getattr(self, name) for name in _COUNTS]
@@ -47,6 +49,7 @@ class Description:
                 "format_version": FORMAT_VERSION,
                 **{name: getattr(self, name) for name in _COUNTS},
                 "language": self.language,
+                "open_vocabulary": self.open_vocabulary,
                 "bytes_mode": bytes_mode,
                 "labels": labels,
             }
@@ -60,7 +63,8 @@ class Description:
                 raise UnsuitableModel("was exported by a later release. Upgrade the client")
             encoding = "latin-1" if stored["bytes_mode"] else "utf-8"
             labels = tuple(label.encode(encoding) for label in stored["labels"])
-            return cls(labels, language=stored["language"], **{n: stored[n] for n in _COUNTS})
+            settings = {name: stored[name] for name in (*_COUNTS, "language")}
+            return cls(labels, **settings, open_vocabulary=stored.get("open_vocabulary") is True)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise UnsuitableModel("has a damaged description. Export the model again") from error
 

@@ -12,7 +12,6 @@ from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import FlagError, SttError
 from coqui_stt_training.config.fields import flag
 from coqui_stt_training.config.settings import SttConfig
-from coqui_stt_training.data.loader import Loader
 from coqui_stt_training.decoding.scorer import load_scorer
 from coqui_stt_training.evaluation.lm_tuning import require_optuna, search
 from coqui_stt_training.inference.examples import ModelOutput
@@ -32,13 +31,9 @@ def optimize(config: TuningConfig) -> None:
     check_flags(config)
     settings = api.begin(config, needs="test_files")
     prepared = prepare(settings, "evaluate")
-    alphabet = prepared.choice.spec.alphabet
-    acoustic = api.load_acoustic_model(settings, prepared.choice)
-    from coqui_stt_training.evaluation.testing import outputs_for_test
-
-    with Loader(prepared.bad_samples.report) as loader:
-        sets = [list(outputs_for_test(settings, acoustic, one, loader)) for one in prepared.test]
-    tune(config, alphabet, load_scorer(settings, alphabet), [one for s in sets for one in s])
+    spec = prepared.choice.spec
+    scorer = load_scorer(settings, spec.alphabet, spec.is_open_by_default)
+    tune(config, spec.alphabet, scorer, api.outputs_on_test_sets(settings, prepared))
 
 
 def tune(

@@ -25,6 +25,7 @@ class OnnxTestFlags(ClearMlFlags):
     scorer_alphabet: str | None = flag(None, "Its alphabet. Other labels are never written.")
     lm_alpha: float | None = flag(None, "Weight of the language model.")
     lm_beta: float | None = flag(None, "Bonus for each word.")
+    open_vocabulary: bool = flag(False, "Also write words that the scorer lacks.")
     beam_width: int = flag(8, "1 with no scorer is greedy.", least=1, most=MOST_BEAM_WIDTH)
     proc: int | None = flag(None, "Threads. Default: one a core.", least=1, most=MOST_THREADS)
     dump: str | None = flag(None, "Write references to TEXT.txt and transcripts to TEXT.out.")
@@ -34,6 +35,8 @@ def evaluate(flags: OnnxTestFlags) -> None:
     flags.mention_clearml()
     given = {"scorer_path": flags.scorer, "lm_alpha": flags.lm_alpha, "lm_beta": flags.lm_beta}
     given = {name: value for name, value in given.items() if value is not None}
+    if flags.is_set("open_vocabulary"):
+        given["open_vocabulary"] = flags.open_vocabulary
     config = make_config(**given, beam_width=flags.beam_width)
     inputs = flags.csv, flags.model, flags.scorer, flags.scorer_alphabet
     dumps = transcripts.dump_paths(flags.dump, inputs)

@@ -1,0 +1,122 @@
+"""Words and phrases to favour, with or without a scorer."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+
+from coqui_stt_ctcdecoder import _native
+from coqui_stt_ctcdecoder.alphabet import Alphabet, as_bytes, as_text, require_alphabet
+from coqui_stt_ctcdecoder.pieces import without_pieces
+
+Entry = tuple[str, float | None]
+"""A word or phrase, and its boost in nats. None is the default boost."""
+
+MOST_ENTRIES = 100_000
+LONGEST_ENTRY = 200
+LARGEST_BOOST = 100.0
+
+# A model finds a rare word about this much too unlikely for each letter. The longer the list,
+# the less likely any one entry is to be said.
+_BOOST_A_LETTER, _LIST_SIZE_WEIGHT, _LEAST_BOOST, _MOST_LETTERS = 2.0, 1.0, 1.0, 12
+_UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
+_WITH_BOOST = re.compile(r"(.*\S)\s*[\t:;,]\s*([-+]?\d+(?:\.\d*)?|[-+]?\.\d+)")
+
+
+def parse_entries(lines: Iterable[str]) -> Iterator[Entry]:
+    """A boost follows a tab, colon, semicolon or comma. Empty lines are passed over."""
+    for line in lines:
+        # A spreadsheet leaves the separator of an empty cell, and may quote the text.
+        if text := line.strip().rstrip("\t;,").strip():
+            found = _WITH_BOOST.fullmatch(text) if len(text) <= 2 * LONGEST_ENTRY else None
+            phrase = found[1].strip() if found else text
+            phrase = phrase[1:-1] if phrase[0] == phrase[-1] == '"' else phrase
+            yield phrase, float(found[2]) if found else None
+
+
+def describe_unspellable(entry: str, lacking: str) -> str:
+    remedy = "Spell it as the model would"
+    if lacking.strip("+-.").isdigit():
+        remedy = "Spell numbers out, and put a tab or a colon before a boost"
+    return f"The hot word {entry!r} is left out: the alphabet lacks {lacking!r}. {remedy}."
+
+
+class HotPhrases:
+    """`entries` are texts, or a mapping from each to its boost. Searches may share this.
+
+    An entry takes the alphabet's case and Unicode form. If it still cannot be written, it is left
+    out, and `unspellable` maps it to the characters that are lacking.
+    """
+
+    def __init__(
+        self, entries: Iterable[str | Entry] | Mapping[str, float | None], alphabet: Alphabet
+    ) -> None:
+        if isinstance(entries, str | bytes):
+            raise TypeError("Expected a list of words or phrases, and got one string.")
+        self._alphabet = require_alphabet(alphabet)
+        self._letters = set(map(as_text, without_pieces(alphabet.labels)))
+        self.unspellable: dict[str, str] = {}
+        self.entries: dict[str, float | None] = {}
+        listed = entries.items() if isinstance(entries, Mapping) else entries
+        for count, entry in enumerate(listed, 1):
+            if count > MOST_ENTRIES:
+                raise ValueError(f"There are over {MOST_ENTRIES:,} hot words. List fewer.")
+            self._add(*((entry, None) if isinstance(entry, str) else entry))
+
+    @cached_property
+    def matcher(self) -> _native.PhraseMatcher:
+        boosts = {
+            self._pattern(text): self.default_boost(text) if boost is None else boost
+            for text, boost in self.entries.items()
+        }
+        return _native.PhraseMatcher(boosts)
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """Those of all entries, composed as they are for scoring."""
+        return frozenset(unicodedata.normalize("NFC", " ".join(self.entries)).split())
+
+    def default_boost(self, text: str) -> float:
+        # A character of a script without spaces is about a syllable.
+        letters = min(sum(3 if _is_unspaced(one) else 1 for one in text), _MOST_LETTERS)
+        rarity = _LIST_SIZE_WEIGHT * math.log(max(1, len(self.entries)))
+        return max(_BOOST_A_LETTER * letters - rarity, _LEAST_BOOST)
+
+    def _add(self, entry: str, boost: float | None) -> None:
+        if len(entry) > LONGEST_ENTRY:
+            raise ValueError(
+                f"The hot word {entry[:30]!r}... has over {LONGEST_ENTRY} characters. "
+                "Put each word or phrase on its own."
+            )
+        if boost is not None and not abs(boost) <= LARGEST_BOOST:
+            raise ValueError(
+                f"The boost of {entry!r} is {boost}. Give one within ±{LARGEST_BOOST:g}, or none."
+            )
+        text = " ".join(entry.split())
+        cases = (text, text.lower(), text.upper())
+        forms = [
+            form
+            for case in cases
+            for form in (case, *(unicodedata.normalize(name, case) for name in ("NFC", "NFD")))
+        ]
+        best = min(forms, key=lambda form: len(self._lacking(form)))
+        if lacking := self._lacking(best):
+            self.unspellable[entry] = lacking
+        elif best:
+            self.entries[best] = boost
+
+    def _lacking(self, text: str) -> str:
+        if self._alphabet.bytes_mode:
+            return ""
+        return "".join(one for one in dict.fromkeys(text) if one not in self._letters)
+
+    def _pattern(self, text: str) -> bytes:
+        """With a space at each end that must be a word's."""
+        has_space = b" " in self._alphabet.labels
+        before, after = (" " * (has_space and not _is_unspaced(text[end])) for end in (0, -1))
+        return as_bytes(before + text + after)
+
+
+def _is_unspaced(character: str) -> bool:
+    return not character.isascii() and unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS)

@@ -1,0 +1,57 @@
+// Hot phrases, as an Aho-Corasick automaton over the bytes of the transcript.
+//
+// A phrase's boost is advanced byte by byte as it matches, so that the match survives pruning,
+// and is taken back if the match fails. Only whole phrases thus change a final score.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "key_table.h"
+
+namespace ctc {
+
+class PhraseMatcher {
+ public:
+  static constexpr uint32_t kRoot = 0;
+
+  struct Node {
+    uint32_t parent, fallback;  // the longest proper end of its text that starts a phrase
+    uint8_t last_byte;
+    bool is_wanted = false;  // it is past the start of a phrase with a positive boost
+    double advance = 0;      // paid for phrases that are not complete yet
+    double boost = 0;        // of all phrases that end here
+    double highest_rise = 0;
+  };
+
+  // A space at either end of a phrase is a word boundary.
+  explicit PhraseMatcher(const std::map<std::string, double>& boosts);
+
+  // The transcript starts as if after a space.
+  uint32_t start() const { return follow(kRoot, ' '); }
+
+  // A run of spaces counts as one.
+  bool ignores(uint32_t node, uint8_t byte) const {
+    return byte == ' ' && nodes_[node].last_byte == ' ';
+  }
+  uint32_t follow(uint32_t node, uint8_t byte) const;
+
+  // An upper bound on what so many bytes can earn from `node` on.
+  double highest_rise(uint32_t node, size_t bytes) const {
+    return bytes == 1 ? nodes_[node].highest_rise : highest_rise_ * static_cast<double>(bytes);
+  }
+  const Node& operator[](uint32_t node) const { return nodes_[node]; }
+
+ private:
+  uint32_t child(uint32_t node, uint8_t byte) const { return keys_.find(key_of(node, byte)); }
+  static Key key_of(uint32_t node, uint8_t byte) {
+    return extend_key(kEmptyKey, uint64_t{node} << 8 | byte);
+  }
+
+  std::vector<Node> nodes_;
+  KeyTable keys_;
+  double highest_rise_ = 0;
+};
+
+}  // namespace ctc

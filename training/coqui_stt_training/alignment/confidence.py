@@ -1,0 +1,94 @@
+"""The chance that a decoded word is right: a logistic regression that is fitted on a dev set."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+import coqui_stt_ctcdecoder as ctc
+from coqui_stt_training.alignment.emissions import LEAST_PROBABILITY
+from coqui_stt_training.alignment.viterbi import Target, viterbi
+from coqui_stt_training.data.features import Floats
+from coqui_stt_training.decoding.decoders import best_path
+from coqui_stt_training.text.alphabet import Alphabet
+
+Doubles = NDArray[np.float64]
+
+# Of a constant, the word's acoustic log odds, its log length, and whether the scorer has it.
+# A fit is drawn towards these, so that a dev set with few errors gives sane weights.
+_PRIOR_WEIGHTS = np.array([0.0, 0.5, 0.0, 0.0])
+_PRIOR_STRENGTH = 0.3
+_NEWTON_STEPS = 100
+_LEAST_DOUBT, _LEAST_POSTERIOR = 1e-5, 1e-4
+
+
+@dataclass(frozen=True)
+class Calibration:
+    weights: tuple[float, ...]
+
+    @classmethod
+    def stored_for(cls, scorer: ctc.Scorer | None, model: Sequence[float]) -> "Calibration | None":
+        """The scorer's, or else the model's own."""
+        weights = (scorer.tuning.calibration if scorer else ()) or model
+        return cls(tuple(weights)) if len(weights) == len(_PRIOR_WEIGHTS) else None
+
+    @classmethod
+    def fit(cls, evidence: Doubles, is_right: Sequence[bool]) -> "Calibration":
+        """By Newton's method with Böhning's bound on the curvature, which cannot overshoot."""
+        curvature = evidence.T @ evidence / 4 + _PRIOR_STRENGTH * np.eye(len(_PRIOR_WEIGHTS))
+        weights = _PRIOR_WEIGHTS
+        for _ in range(_NEWTON_STEPS):
+            errors = cls(tuple(weights))(evidence) - np.asarray(is_right)
+            gradient = evidence.T @ errors + _PRIOR_STRENGTH * (weights - _PRIOR_WEIGHTS)
+            weights = weights - np.linalg.solve(curvature, gradient)
+        return cls(tuple(weights.tolist()))
+
+    def __call__(self, evidence: Doubles) -> Doubles:
+        return np.asarray((1 + np.tanh(evidence @ np.array(self.weights) / 2)) / 2)
+
+
+def word_evidence(
+    probabilities: Floats, labels: list[int], alphabet: Alphabet, scorer: ctc.Scorer | None
+) -> Doubles:
+    """A row for each of `Alphabet.word_spans`."""
+    spans = alphabet.word_spans(labels)
+    rows = np.empty((len(spans), len(_PRIOR_WEIGHTS)))
+    starts = _first_frames(probabilities, labels) if spans else []
+    # A word's labels run from its left neighbour's last to its right neighbour's first.
+    lefts, rights = [0, *(stop for _, stop in spans)], [*(s for s, _ in spans[1:]), len(labels)]
+    for row, (first, stop), left, right in zip(rows, spans, lefts, rights, strict=False):
+        frames = probabilities[starts[left - 1] + 1 if left else 0 : starts[right]]
+        neighbours = labels[left - 1 : left], labels[right : right + 1]
+        posterior = _posterior(frames, labels[left:right], *neighbours)
+        odds = max(posterior, _LEAST_POSTERIOR) / max(1 - posterior, _LEAST_DOUBT)
+        word = alphabet.decode(labels[first:stop])
+        is_known = scorer is not None and scorer.model.knows(word.encode())
+        row[:] = 1, math.log(odds), math.log(max(1, len(word))), is_known
+    return rows
+
+
+def _first_frames(probabilities: Floats, labels: list[int]) -> list[int]:
+    """Of each label, and then the end."""
+    greedy, starts = best_path(probabilities.argmax(axis=1), probabilities.shape[1] - 1)
+    if greedy != labels:
+        logs = np.log(np.maximum(probabilities, LEAST_PROBABILITY))
+        starts = viterbi(logs, Target.exactly(labels)).starts.tolist()
+    return [*starts, len(probabilities)]
+
+
+def _posterior(frames: Floats, labels: list[int], before: list[int], after: list[int]) -> float:
+    """CTC's sum over alignments. At its edges, a neighbour's label counts as a blank."""
+    columns = np.full(2 * len(labels) + 1, frames.shape[1] - 1)
+    columns[1::2] = labels
+    emissions = frames[:, columns].astype(np.float64)
+    emissions[:, 0] += frames[:, before].sum(axis=1)
+    emissions[:, -1] += frames[:, after].sum(axis=1)
+    may_jump = np.zeros(len(columns))
+    may_jump[3::2] = np.diff(labels) != 0
+    padded = np.zeros(len(columns) + 2)
+    padded[2] = 1
+    for emission in emissions:
+        padded[2:] = (padded[2:] + padded[1:-1] + padded[:-2] * may_jump) * emission
+    return float(padded[-2:].sum())

@@ -1,0 +1,53 @@
+"""Hot words and phrases: from --hot_words_file, and from a manifest's `hot_words` column."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import coqui_stt_ctcdecoder as ctc
+from coqui_stt_ctcdecoder.hot_phrases import Entry, describe_unspellable, parse_entries
+from coqui_stt_training.base import log
+from coqui_stt_training.base.errors import DataError
+from coqui_stt_training.text.lines import read_lines, readable_path
+
+COLUMN = "hot_words"
+
+_MOST_WARNINGS = 20
+
+
+@dataclass
+class HotWords:
+    alphabet: ctc.Alphabet
+    common: ctc.HotPhrases | None = None
+    """The file's, which apply to every clip."""
+    _warned: set[str] = field(default_factory=set)
+
+    @classmethod
+    def from_file(cls, path: str, alphabet: ctc.Alphabet) -> "HotWords":
+        """An empty `path` lists none."""
+        words = cls(alphabet)
+        if path:
+            words.common = words._checked(parse_entries(read_lines(path)), readable_path(path))
+            if not words.common.entries:
+                raise DataError(
+                    f"{path} has no hot word that the model can write. Check its script."
+                )
+        return words
+
+    def for_row(self, cell: str, where: str) -> ctc.HotPhrases | None:
+        """The file's and the cell's, whose entries are parted by `|`."""
+        if not (own := list(parse_entries(cell.split("|")))):
+            return self.common
+        return self._checked([*(self.common.entries.items() if self.common else ()), *own], where)
+
+    def _checked(self, entries: Iterable[Entry], where: str) -> ctc.HotPhrases:
+        try:
+            phrases = ctc.HotPhrases(entries, self.alphabet)
+        except ValueError as error:
+            raise DataError(f"{where}: {error}") from error
+        for entry, lacking in phrases.unspellable.items():
+            if entry not in self._warned and len(self._warned) <= _MOST_WARNINGS:
+                self._warned.add(entry)
+                is_last = len(self._warned) > _MOST_WARNINGS
+                more = " Any further ones are left out unnamed." * is_last
+                log.warn(f"{where}: {describe_unspellable(entry, lacking)}{more}")
+        return phrases
