@@ -94,3 +94,15 @@ def test_a_containers_limits_count(tmp_path, monkeypatch, membership, files):
     monkeypatch.setattr(machine, "_CGROUP_ROOT", tmp_path)
     monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "own")
     assert (machine.free_memory(), machine.usable_cores()) == (500, 1)
+
+
+def test_the_probe_runs_both_views_of_the_consistency_term(flags, monkeypatch):
+    views, real = [], TrainingStep.of_one_batch
+
+    def noting(self, batch, *rest):
+        views.extend(clip.second_view for clip in batch)
+        return real(self, batch, *rest)
+
+    monkeypatch.setattr(TrainingStep, "of_one_batch", noting)
+    train(flags, consistency_weight=0.2, skip_batch_test=False, max_steps=1)
+    assert len(views) > 3 and None not in views

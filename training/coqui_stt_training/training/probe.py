@@ -7,7 +7,7 @@ audio is read, and no weight, cache, log or random state changes.
 import math
 import threading
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import psutil
@@ -37,6 +37,7 @@ class Workload:
     dataset: Dataset
     batches: Sequence[Indices]
     run: Callable[[Batch], object]
+    has_second_views: bool = False
     stretch: float = 1.0
     """How much longer augmentation can make a clip."""
 
@@ -140,6 +141,8 @@ class Probe:
         features = np.random.default_rng(0).standard_normal((frames, spec.front_end.width), "f")
         stand_in = Example(dataset.samples[indices[0]], features, labels)
         estimate = spec.activation_bytes(frames, self._trainable)
+        if workload.has_second_views:
+            stand_in, estimate = replace(stand_in, second_view=stand_in), 2 * estimate
         return self._gauge.most_that_fit(wanted, estimate, lambda n: workload.run([stand_in] * n))
 
     def _explain(self, workload: Workload, indices: Indices) -> str:

@@ -161,6 +161,7 @@ def _probe(loop: Loop, config: SttConfig, prepared: Prepared) -> None:
         training_set.dataset,
         training_set.batches_of_one_replica(state),
         loop.step.of_one_batch,
+        has_second_views=config.consistency_weight > 0,
         stretch=training_set.longest_stretch,
     )
     if config.auto_batch_size:
