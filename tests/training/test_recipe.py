@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from coqui_stt_training import build_scorer
 from coqui_stt_training.checkpoints.folder import require_checkpoint
@@ -43,6 +44,8 @@ def test_mixed_precision_computes_in_16_bits_under_a_scale_that_cancels_out(
     monkeypatch.setattr(kernels, "usable", lambda: False)
     monkeypatch.setattr(precision, "has_fast_float16", lambda: True)
     train(flags)
+    factors, matmul = set(), tf.matmul
+    monkeypatch.setattr(tf, "matmul", lambda a, b, **o: factors.add(a.dtype) or matmul(a, b, **o))
 
     def mixed(first_scale):
         monkeypatch.setattr(precision, "_FIRST_SCALE", first_scale)
@@ -51,7 +54,7 @@ def test_mixed_precision_computes_in_16_bits_under_a_scale_that_cancels_out(
         return tensors(folder), require_checkpoint(folder, "last").training["loss_scale"]
 
     exact, (rounded, scale) = tensors(flags["checkpoint_dir"]), mixed(8.0)
-    assert scale == 8
+    assert (scale, factors) == (8, {tf.float16})
     assert 1e-7 < abs(exact["layer_6/weights"] - rounded["layer_6/weights"]).max() < 1e-3
     # This scale overflows 16 bits and not 32, so every step is skipped and halves it.
     untrained, scale = mixed(2.0**30)
