@@ -89,6 +89,18 @@ def test_silent_work_is_named_apart_from_the_result(capfd):
 
 
 @pytest.mark.usefixtures("_impatient")
+def test_where_the_output_is_a_log_standard_error_stays_empty(capfd, monkeypatch):
+    monkeypatch.setattr(sys, "__stdout__", sys.stdout)
+
+    def work():
+        log.info("The audit passed.")
+        wait_until(lambda: "I Still working" in capfd.readouterr().out)
+
+    run_command(work)
+    assert not capfd.readouterr().err
+
+
+@pytest.mark.usefixtures("_impatient")
 def test_a_bar_is_redrawn_and_not_broken(capfd, monkeypatch):
     terminal = io.StringIO()
     terminal.isatty = lambda: True

@@ -1,7 +1,5 @@
 """Every way out of `train`, in a process of its own. benchmarks/exit_time.py times them."""
 
-import re
-
 import pytest
 
 from benchmarks.endings import ENDINGS, run_to_its_end
@@ -16,6 +14,6 @@ def test_the_process_ends_and_leaves_nothing(flags, tmp_path, ending, probe):
     outcome = run_to_its_end(ending, words, tmp_path / "train0.wav")
     assert outcome.exit_code == ENDINGS[ending].exit_code
     assert ENDINGS[ending].says in outcome.output
-    assert re.sub(r"I Still working.*\n", "", outcome.errors) == "left: []\n"
+    assert outcome.errors == "left: []\n"
     assert not outcome.processes_left
     assert require_checkpoint(flags["checkpoint_dir"], "last").step >= 3

@@ -12,7 +12,7 @@ from coqui_stt_training.base import log
 
 # Native code may hold Python up for a moment more, and 5 s is the most that may pass.
 _SECONDS_OF_SILENCE = 3.5
-_STANDARD_ERROR = 2
+_STANDARD_OUTPUT, _STANDARD_ERROR = 1, 2
 
 _activities: list[Callable[[], str | None]] = []
 
@@ -30,7 +30,8 @@ def activity(description: str | Callable[[], str | None]) -> Iterator[None]:
 
 @contextmanager
 def heartbeat() -> Iterator[None]:
-    """The lines go to standard error, since standard output may hold the command's result."""
+    """The lines join the log on standard output. Without one there, they go to standard error."""
+    log.is_on_standard_output = False
     with ExitStack() as stack:
         with suppress(OSError):
             # A copy, since standard error itself is held back while TensorFlow loads.
@@ -44,7 +45,7 @@ def heartbeat() -> Iterator[None]:
         yield
 
 
-def _beat(descriptor: int, done: threading.Event) -> None:
+def _beat(errors: int, done: threading.Event) -> None:
     started = time.monotonic()
     while not done.wait(_SECONDS_OF_SILENCE - log.seconds_of_silence()):
         if log.seconds_of_silence() < _SECONDS_OF_SILENCE:
@@ -53,6 +54,7 @@ def _beat(descriptor: int, done: threading.Event) -> None:
         with suppress(OSError):
             elapsed = timedelta(seconds=int(time.monotonic() - started))
             what = next((describe() for describe in _activities[-1:]), "")
+            descriptor = _STANDARD_OUTPUT if log.is_on_standard_output else errors
             # A pipe that nobody reads must not hold up the exit.
             is_writable = select.select([], [descriptor], [], 0)[1]
             if what is not None and is_writable and log.enabled(log.INFO):

@@ -7,6 +7,8 @@ from typing import TextIO
 
 DEBUG, INFO, WARNING, ERROR = range(4)
 
+is_on_standard_output = False
+"""Whether a log line has gone there, so that a reader cannot expect a bare result."""
 _level = INFO
 _printed_at = time.monotonic()
 
@@ -37,6 +39,8 @@ def seconds_of_silence() -> float:
 
 def _emit(level: int, text: str, stream: TextIO | None = None) -> None:
     if enabled(level):
+        global is_on_standard_output
+        is_on_standard_output |= (stream or sys.stdout) is sys.__stdout__
         prefix = "DIWE"[level]
         plain("\n".join(f"{prefix} {line}" for line in text.split("\n")), stream)
 

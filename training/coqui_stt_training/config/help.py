@@ -49,7 +49,7 @@ def format_help(config_class: type[Flags], command: str, description: str) -> st
     program = Path(sys.argv[0]).name
     if command and not program.startswith("coqui-stt "):
         program = f"python -m coqui_stt_training.{command}"
-    usage = " ".join([program, *filter(None, map(_in_usage, fields(config_class))), "[flags]"])
+    usage = " ".join([program, "[flags]", *filter(None, map(_in_usage, fields(config_class)))])
     lines = [f"usage: {usage}", "", description.strip(), "", _SYNTAX]
     for subject, group in flags_by_subject(config_class).items():
         lines += ["", f"{subject}:"]
