@@ -123,7 +123,7 @@ def planned(folder, monkeypatch, budget, gpu=False, text="ɛ abc", **flags):
     choice, config = choose(folder, "train", [text], **flags)
     # One layer takes a second for a second of audio.
     layer = sum(choice.spec.operations_a_second()) / choice.spec.encoder_layers
-    monkeypatch.setattr(adaptation_choice, "operations_a_second", lambda: layer / 0.75)
+    monkeypatch.setattr(adaptation_choice, "operations_a_second", lambda: layer / 0.9)
     return with_adaptation(choice, config, budget).spec
 
 

@@ -16,12 +16,12 @@ from coqui_stt_training.models.tuning import Base
 # Characters need about this frame rate: at 80 ms, fast speech has more letters than frames.
 _LONGEST_FRAME_SECONDS, _UPSAMPLED_FRAME_SECONDS = 0.04, 0.027
 _HEAD_WIDTH, _HEAD_BLOCKS, _MIXED_LAYERS = 192, 2, 4
-_CACHING_SHARE = 0.6
+_CACHING_SHARE = 0.65
 _MOST_COPIES = 5
 _FEWEST_LORA_EPOCHS = 5
 _PLANNED_SECONDS = 2 * 3600
 # Of a plain matrix product's speed.
-_EFFICIENCY = 0.75
+_EFFICIENCY = 0.9
 
 
 class Budget(NamedTuple):

@@ -5,6 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from coqui_stt_training.base.errors import CheckpointError, Unopenable
+from coqui_stt_training.base.heartbeat import activity
 from coqui_stt_training.checkpoints.bundle import Tensors
 from coqui_stt_training.hub.files import find_folder, weight_files
 from coqui_stt_training.hub.reading import Pretrained
@@ -15,7 +16,8 @@ from coqui_stt_training.text.alphabet import Alphabet
 def identify(name: str, language: str, revision: str = "") -> Base:
     folder = find_folder(name, revision)
     paths = weight_files(name, folder, language)
-    digest = _digest(tuple((path, path.stat().st_ctime_ns) for path in paths))
+    with activity(f"hashing the weights of {name}"):
+        digest = _digest(tuple((path, path.stat().st_ctime_ns) for path in paths))
     if Path(name).is_dir():
         return Base(str(folder.resolve()), "", digest, language)
     return Base(name, folder.name, digest, language)
