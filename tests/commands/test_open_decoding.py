@@ -69,6 +69,9 @@ def test_a_list_that_cannot_be_used_is_refused_before_the_work(capsys):
     Path("hot.txt").write_text("да\n", "utf-8")
     with pytest.raises(SttError, match=r"hot\.txt has no hot word that the model can write"):
         heard(hot_words_file="hot.txt")
+    Path("hot.txt").write_text("\n")
+    with pytest.raises(SystemExit, match=r"hot\.txt: it is empty"):
+        client.main([f"--model={EXPORT}", f"--audio={CLIP}", "--hot_words_file=hot.txt"])
     with pytest.raises(SttError):
         runs.train(MODEL, train_files=["one.csv"], hot_words_file="missing.txt")
     assert "--hot_words_file: missing.txt" in capsys.readouterr().out

@@ -40,6 +40,7 @@ def package_of(name, folder):
     scorer.set_alphabet(ctc.UTF8Alphabet() if bytes_mode else ENGLISH)
     scorer.set_utf8_mode(bytes_mode)
     scorer.fill_dictionary(WORDS)
+    scorer.open_vocabulary = False  # This adds the record of its tuning.
     scorer.save(folder / "whole")
     return (folder / "whole").read_bytes()
 
@@ -56,7 +57,7 @@ def test_a_damaged_file_is_refused_or_decodes(tmp_path, name):
     alphabet = ctc.UTF8Alphabet() if name == "bytes" else ENGLISH
     frames = mumbled("a cat", 0, alphabet) if name == "bytes" else FRAMES
     generator, path, refused = random.Random(name), tmp_path / "damaged", 0
-    for _ in range(ROUNDS):
+    for number in range(ROUNDS):
         path.unlink(missing_ok=True)
         path.write_bytes(damage(data, generator))
         try:
@@ -65,6 +66,8 @@ def test_a_damaged_file_is_refused_or_decodes(tmp_path, name):
             assert str(path) in str(error)
             refused += 1
         else:
+            # Only a few: the spelling model of a dictionary with a cycle takes a second.
+            scorer.open_vocabulary = number < 40
             (best,) = ctc.ctc_beam_search_decoder(frames, alphabet, 20, scorer=scorer)
             assert math.isfinite(best.confidence)
     assert refused > 0

@@ -165,8 +165,9 @@ def test_a_long_stream_in_any_chunks_ends_as_the_whole_does(scorer):
 def test_a_package_keeps_its_tuning_and_both_pairs_of_weights(scorer, package):
     assert ctc.Scorer(scorer_path=package).tuning.open_vocabulary is None
     scorer.open_vocabulary = True
-    scorer.reset_params(0.25, -1)
-    scorer.tuning = replace(scorer.tuning, unknown_penalty=7.0, calibration=(1.0, 2.0))
+    assert (scorer.alpha, scorer.beta) == (ALPHA, BETA)
+    tuning = {"open_weights": (0.25, 0), "unknown_penalty": 7.0, "calibration": (1.0, 2.0)}
+    scorer.tuning = replace(scorer.tuning, **tuning)
     scorer.save(package)
     ctc.store_scorer_weights(package, 0.5, -1, package)
     opened, closed = (ctc.Scorer(scorer_path=package, open_vocabulary=way) for way in (None, False))
@@ -181,6 +182,8 @@ def test_entries_take_the_alphabets_case_and_form_or_are_named():
     alphabet = ctc.Alphabet.from_labels(" cafér")
     hot = ctc.HotPhrases([unicodedata.normalize("NFD", "Café  Ra"), "r2", " "], alphabet)
     assert (hot.entries, hot.unspellable) == ({"café ra": None}, {"r2": "2"})
+    digraphs = ctc.HotPhrases(["cha", "ca"], ctc.Alphabet.from_labels([" ", "a", "ch"]))
+    assert (digraphs.entries, digraphs.unspellable) == ({"cha": None}, {"ca": "c"})
     for entries in (["a" * 201], {"a": math.nan}, {"a": 1e9}, ["a"] * 100_001):
         with pytest.raises(ValueError):
             ctc.HotPhrases(entries, alphabet)

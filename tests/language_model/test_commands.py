@@ -259,8 +259,12 @@ def test_a_probing_binary_without_words_can_be_made_and_packaged():
 
 @needs_shared
 @needs_peer
-def test_the_stt_client_uses_our_scorer():
-    build("--text", AN4 / "train.csv")
+@pytest.mark.parametrize("has_tuning", [False, True])
+def test_the_stt_client_uses_our_scorer(has_tuning):
+    scorer = build("--text", AN4 / "train.csv")
+    if has_tuning:
+        scorer.open_vocabulary = True
+        scorer.save("out.scorer")
     files = [FIXTURES / "an4-256.tflite", "out.scorer", AN4 / "audio" / "an117-fmjc-b.flac"]
     said = subprocess.check_output([PEER_PYTHON, "-Ic", CLIENT_PROGRAM, *files], text=True)
     without_scorer, with_scorer = map(str.strip, said.splitlines())

@@ -46,16 +46,8 @@ def ctc_beam_search_decoder(
     hot_phrases: HotPhrases | None = None,
 ) -> list[DecodeResult]:
     """The best transcripts of [frames, classes] probabilities, best first."""
-    search = _plan(
-        alphabet,
-        beam_size,
-        cutoff_prob,
-        cutoff_top_n,
-        scorer,
-        hot_words,
-        beam_threshold,
-        hot_phrases,
-    )
+    options = beam_size, cutoff_prob, cutoff_top_n, scorer, hot_words, beam_threshold
+    search = _plan(alphabet, *options, hot_phrases)
     (results,) = search.run([as_matrix(probs_seq, len(search.classes))], num_results, 1)
     return with_text(results, alphabet)
 
@@ -76,16 +68,8 @@ def ctc_beam_search_decoder_batch(
     hot_phrases: HotPhrases | None = None,
 ) -> list[list[DecodeResult]]:
     """The same for a padded array or a list of arrays, on `num_processes` threads."""
-    search = _plan(
-        alphabet,
-        beam_size,
-        cutoff_prob,
-        cutoff_top_n,
-        scorer,
-        hot_words,
-        beam_threshold,
-        hot_phrases,
-    )
+    options = beam_size, cutoff_prob, cutoff_top_n, scorer, hot_words, beam_threshold
+    search = _plan(alphabet, *options, hot_phrases)
     utterances = as_matrices(probs_seq, seq_lengths, len(search.classes))
     return [
         with_text(best, alphabet) for best in search.run(utterances, num_results, num_processes)
@@ -111,16 +95,8 @@ class DecoderState:
         beam_threshold: float = DEFAULT_BEAM_THRESHOLD,
         hot_phrases: HotPhrases | None = None,
     ) -> int:
-        search = _plan(
-            alphabet,
-            beam_size,
-            cutoff_prob,
-            cutoff_top_n,
-            scorer,
-            hot_words,
-            beam_threshold,
-            hot_phrases,
-        )
+        options = beam_size, cutoff_prob, cutoff_top_n, scorer, hot_words, beam_threshold
+        search = _plan(alphabet, *options, hot_phrases)
         self._stream, self._alphabet = _native.Stream(search.settings()), alphabet
         return STT_ERR_OK
 
@@ -172,14 +148,5 @@ def _plan(
     if scorer is not None:
         scorer.check_alphabet(alphabet)
     classes, blank = (*alphabet.labels, b""), alphabet.GetSize()
-    return search_with_scorer(
-        classes,
-        blank,
-        beam_size,
-        cutoff_prob,
-        cutoff_top_n,
-        scorer,
-        hot_words,
-        beam_threshold,
-        hot_phrases,
-    )
+    options = beam_size, cutoff_prob, cutoff_top_n, scorer, hot_words, beam_threshold
+    return search_with_scorer(classes, blank, *options, hot_phrases)

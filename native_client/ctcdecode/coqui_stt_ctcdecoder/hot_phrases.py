@@ -55,7 +55,8 @@ class HotPhrases:
         if isinstance(entries, str | bytes):
             raise TypeError("Expected a list of words or phrases, and got one string.")
         self._alphabet = require_alphabet(alphabet)
-        self._letters = set(map(as_text, without_pieces(alphabet.labels)))
+        letters = sorted(map(as_text, without_pieces(alphabet.labels)), key=len, reverse=True)
+        self._letter = re.compile("|".join(map(re.escape, letters)))
         self.unspellable: dict[str, str] = {}
         self.entries: dict[str, float | None] = {}
         listed = entries.items() if isinstance(entries, Mapping) else entries
@@ -94,22 +95,19 @@ class HotPhrases:
                 f"The boost of {entry!r} is {boost}. Give one within ±{LARGEST_BOOST:g}, or none."
             )
         text = " ".join(entry.split())
-        cases = (text, text.lower(), text.upper())
-        forms = [
-            form
-            for case in cases
-            for form in (case, *(unicodedata.normalize(name, case) for name in ("NFC", "NFD")))
-        ]
-        best = min(forms, key=lambda form: len(self._lacking(form)))
-        if lacking := self._lacking(best):
+        if self._lacking(text):
+            cases = (text, text.lower(), text.upper())
+            forms = (unicodedata.normalize(name, one) for one in cases for name in ("NFC", "NFD"))
+            text = min(forms, key=lambda form: len(self._lacking(form)))
+        if lacking := self._lacking(text):
             self.unspellable[entry] = lacking
-        elif best:
-            self.entries[best] = boost
+        elif text:
+            self.entries[text] = boost
 
     def _lacking(self, text: str) -> str:
         if self._alphabet.bytes_mode:
             return ""
-        return "".join(one for one in dict.fromkeys(text) if one not in self._letters)
+        return "".join(dict.fromkeys(self._letter.sub("", text)))
 
     def _pattern(self, text: str) -> bytes:
         """With a space at each end that must be a word's."""

@@ -65,9 +65,7 @@ class Scorer:
         self._dictionary: Dictionary | None = None
         self._bytes_mode = False
         self.tuning = ScorerTuning()
-        self._weights = dict.fromkeys((False, True), (0.0, 0.0))
-        """Alpha and beta for a closed vocabulary, and for an open one."""
-        self._set_weights(DEFAULT_ALPHA, DEFAULT_BETA)
+        self.reset_params(DEFAULT_ALPHA, DEFAULT_BETA)
         if scorer_path:
             self._load(_as_path(scorer_path))
             self._complete()
@@ -79,7 +77,7 @@ class Scorer:
 
     @property
     def open_vocabulary(self) -> bool:
-        """Whether words outside the dictionary may be written. Each way has its alpha and beta."""
+        """Whether words outside the dictionary may be written."""
         return bool(self.tuning.open_vocabulary)
 
     @open_vocabulary.setter
@@ -88,7 +86,7 @@ class Scorer:
 
     @property
     def alpha(self) -> float:
-        return self._weights[self.open_vocabulary][0]
+        return (self._open_weights() or self._weights)[0]
 
     @alpha.setter
     def alpha(self, value: float) -> None:
@@ -96,7 +94,7 @@ class Scorer:
 
     @property
     def beta(self) -> float:
-        return self._weights[self.open_vocabulary][1]
+        return (self._open_weights() or self._weights)[1]
 
     @beta.setter
     def beta(self, value: float) -> None:
@@ -121,8 +119,10 @@ class Scorer:
         return package is not None and package.labels is not None
 
     def reset_params(self, alpha: float, beta: float) -> None:
-        # A new dictionary, so that a copy of the scorer keeps its weights.
-        self._weights = self._weights | {self.open_vocabulary: _as_weights(alpha, beta)}
+        if self._open_weights():
+            self.tuning = replace(self.tuning, open_weights=_as_weights(alpha, beta))
+        else:
+            self._weights = _as_weights(alpha, beta)
 
     def is_utf8_mode(self) -> bool:
         """Whether the language model predicts characters, and not words."""
@@ -198,10 +198,7 @@ class Scorer:
 
     def _write(self, path: Path, start: memoryview) -> None:
         labels = self.get_alphabet().labels
-        closed, opened = self._weights[False], self._weights[True]
-        differs = self.tuning.open_vocabulary is not None and opened != closed
-        tuning = replace(self.tuning, open_weights=opened if differs else ())
-        package = Package(self._bytes_mode, *closed, self.dictionary, labels, tuning)
+        package = Package(self._bytes_mode, *self._weights, self.dictionary, labels, self.tuning)
         replace_file(path, [start, write_package(package, len(start))])
 
     def _load(self, path: Path) -> None:
@@ -218,12 +215,11 @@ class Scorer:
             self._check_package(package, file.model, self._alphabet)
         self._file, self._bytes_mode = file, package.bytes_mode
         self._set_dictionary(package.dictionary)
-        self.tuning = package.tuning
-        self._set_weights(package.alpha, package.beta, *package.tuning.open_weights)
+        self._weights, self.tuning = _as_weights(package.alpha, package.beta), package.tuning
 
-    def _set_weights(self, *weights: float) -> None:
-        """One pair for both ways, or the closed way's and then the open one's."""
-        self._weights = {False: _as_weights(*weights[:2]), True: _as_weights(*weights[-2:])}
+    def _open_weights(self) -> tuple[float, ...]:
+        """A tuned package has a pair of its own for an open vocabulary."""
+        return self.tuning.open_weights if self.open_vocabulary else ()
 
     def _complete(self) -> None:
         """Derives a dictionary from the words of a model that came without one."""
@@ -288,7 +284,7 @@ def store_scorer_weights(path: StrPath, alpha: float, beta: float, target: StrPa
             f"with `{BUILD_COMMAND} --lm FILE`.",
             STT_ERR_SCORER_NO_TRIE,
         )
-    if file.package.tuning.open_vocabulary:
+    if file.package.tuning.open_vocabulary and file.package.tuning.open_weights:
         Scorer(alpha, beta, source).save(target)
         return
     data, at = map_file(source), len(file.binary) + WEIGHTS_AT

@@ -113,7 +113,9 @@ def _truth(text: str) -> bool:
 def _load_hot_phrases(model: stt.Model, path: str) -> None:
     try:
         text, _ = webencodings.decode(Path(path).read_bytes(), "utf-8", "strict")
-        model.setHotPhrases(parse_entries(text.splitlines()))
+        if not (entries := list(parse_entries(text.splitlines()))):
+            raise ValueError("it is empty. List a word or a phrase on each line.")
+        model.setHotPhrases(entries)
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except ValueError as error:

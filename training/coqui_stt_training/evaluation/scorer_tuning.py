@@ -110,10 +110,15 @@ def tune_scorer(
 
 def _apply(scorer: ctc.Scorer, is_open: bool, weights: Weights) -> None:
     scorer.open_vocabulary = is_open
-    scorer.reset_params(weights.alpha, weights.beta)
     if is_open:
-        spelling, penalty = weights.spelling_weight, weights.unknown_penalty
-        scorer.tuning = replace(scorer.tuning, spelling_weight=spelling, unknown_penalty=penalty)
+        scorer.tuning = replace(
+            scorer.tuning,
+            open_weights=(weights.alpha, weights.beta),
+            spelling_weight=weights.spelling_weight,
+            unknown_penalty=weights.unknown_penalty,
+        )
+    else:
+        scorer.reset_params(weights.alpha, weights.beta)
 
 
 def _describe(scorer: ctc.Scorer) -> str:
