@@ -56,19 +56,24 @@ void BeamSearch::advance(const float* probabilities, size_t frame_count) {
     }
     frame_.load(row, 1 / best_weight_);
     log_scale_ += std::log(best_weight_);
-    carry_prefixes();
-    // A label that outweighs the blank goes first, since it lifts the cutoff for all the others.
-    if (frame_.leader() != 0) extend_prefixes(frame_.leader());
-    extend_prefixes(~frame_.leader());
-    break_ties();
-
-    const size_t first_new = prefixes_.size();
-    masses_.swap(next_masses_);
-    append_extensions();
-    update_timesteps();
-    remove_losers(first_new);
+    grammar_.automaton() ? search_frame<true>() : search_frame<false>();
     release_memory();
   }
+}
+
+template <bool kHasAutomaton>
+void BeamSearch::search_frame() {
+  carry_prefixes();
+  // A label that outweighs the blank goes first, since it lifts the cutoff for all the others.
+  if (frame_.leader() != 0) extend_prefixes<kHasAutomaton>(frame_.leader());
+  extend_prefixes<kHasAutomaton>(~frame_.leader());
+  break_ties();
+
+  const size_t first_new = prefixes_.size();
+  masses_.swap(next_masses_);
+  append_extensions<kHasAutomaton>();
+  update_timesteps();
+  remove_losers(first_new);
 }
 
 void BeamSearch::follow_best_class(const float* probabilities) {
@@ -126,17 +131,17 @@ void BeamSearch::carry_prefixes() {
   }
 }
 
+template <bool kHasAutomaton>
 void BeamSearch::extend_prefixes(SymbolSet labels) {
   const size_t known = weights_.size();
-  const bool has_automaton = grammar_.automaton();
   chosen_.resize(prefixes_.size());
   wanted_.resize(prefixes_.size());
-  const size_t count = has_automaton ? choose_in_automaton(labels) : choose_in_lexicon(labels);
+  const size_t count = kHasAutomaton ? choose_in_automaton(labels) : choose_in_lexicon(labels);
 
   size_t next_check = known + 2 * size_t{settings_.beam_size};
   for (size_t i = 0; i < count; ++i) {
     frame_.for_each_label(wanted_[i], [&](uint32_t label) {
-      has_automaton ? offer_in_automaton(chosen_[i], label) : offer(chosen_[i], label);
+      kHasAutomaton ? offer_in_automaton(chosen_[i], label) : offer(chosen_[i], label);
     });
     if (weights_.size() >= next_check) {
       raise_cutoff();
@@ -242,6 +247,7 @@ void BeamSearch::break_ties() {
   for (; count > settings_.beam_size; --count, tied.pop_back()) weights_[tied.back().second] = 0;
 }
 
+template <bool kHasAutomaton>
 void BeamSearch::append_extensions() {
   const size_t first_new = prefixes_.size();
   chosen_.resize(extensions_.size());
@@ -257,23 +263,24 @@ void BeamSearch::append_extensions() {
   for (size_t i = 0; i < count; ++i) {
     const double weight = weights_[first_new + chosen_[i]];
     masses_[first_new + i] = {weight, 0, weight};
-    fill_in(prefixes_[first_new + i], pasts_[first_new + i], extensions_[chosen_[i]]);
+    const Extension extension = extensions_[chosen_[i]];
+    fill_in<kHasAutomaton>(prefixes_[first_new + i], pasts_[first_new + i], extension);
   }
   adopt_orphans(first_new);
 }
 
 // Field by field: copying a structure that was just assembled stalls the processor.
+template <bool kHasAutomaton>
 inline void BeamSearch::fill_in(Prefix& prefix, Past& past, Extension extension) {
   const auto [parent, label] = extension;
   const Past& before = pasts_[parent];
   prefix.gain = 1;
   past.bonuses = before.bonuses;
   past.unapplied_bonuses = before.unapplied_bonuses;
-  grammar_.move(before.position, label, past.position);
-  if (grammar_.automaton() || grammar_.ends_unit(before.position, label)) {
-    const Step step = grammar_.automaton()
-                          ? grammar_.automaton_step(before.position, before.tip, label)
-                          : grammar_.complete_unit(before.position, before.tip, label);
+  grammar_.move<kHasAutomaton>(before.position, label, past.position);
+  if (kHasAutomaton || grammar_.ends_unit(before.position, label)) {
+    const Step step = kHasAutomaton ? grammar_.automaton_step(before.position, before.tip, label)
+                                    : grammar_.complete_unit(before.position, before.tip, label);
     prefix.gain = step.gain;
     past.bonuses += step.bonus;
     past.unapplied_bonuses += step.bonus - applied_part(step.bonus);

@@ -67,7 +67,16 @@ class BeamSearch {
 
   void follow_best_class(const float* probabilities);
   void carry_prefixes();
+  // These are compiled twice, so that a closed search pays nothing for the word automaton.
+  template <bool kHasAutomaton>
+  void search_frame();
+  template <bool kHasAutomaton>
   void extend_prefixes(SymbolSet labels);
+  template <bool kHasAutomaton>
+  void append_extensions();
+  template <bool kHasAutomaton>
+  void fill_in(Prefix& prefix, Past& past, Extension extension);
+
   size_t choose_in_lexicon(SymbolSet labels);
   size_t choose_in_automaton(SymbolSet labels);
   void offer(uint32_t parent, uint32_t label);
@@ -75,8 +84,6 @@ class BeamSearch {
   void add_extension(uint32_t parent, uint32_t label, double weight);
   void raise_cutoff() { cutoff_ = cutoffs_.choose(weights_, best_weight_); }
   void break_ties();
-  void append_extensions();
-  void fill_in(Prefix& prefix, Past& past, Extension extension);
   void update_timesteps();
   void adopt_orphans(size_t first_new);
   void remove_losers(size_t first_new);

@@ -28,18 +28,18 @@ class Grammar {
   Position start() const;
 
   // `label` must be allowed. The language model's state is that of `from`; see complete_unit.
+  template <bool kHasAutomaton>
   void move(const Position& from, uint32_t label, Position& to) {
-    if (settings_.labels[label].starts_word) return start_word(from, label, to);
+    if (starts_word(label)) return start_word(from, label, to);
     const bool is_open = !ends_unit(from, label);
     to.unit_key = is_open ? extend_key(from.unit_key, label) : kEmptyKey;
-    to.lexicon_state = automaton_ ? arc(from, label).target : follow(from.lexicon_state, label);
+    to.lexicon_state = kHasAutomaton ? arc(from, label).target : follow(from.lexicon_state, label);
     to.lm_state = from.lm_state;
     to.unit_length = is_open ? from.unit_length + 1 : 0;
     to.bytes_due = settings_.character_units ? bytes_due_after(from, label) : 0;
   }
 
   SymbolSet next_symbols(const Position& from) const {
-    if (automaton_) return bounds(from).favoured;
     if (!lexicon_) return ~SymbolSet{0};
     const SymbolSet own = lexicon_->symbols(from.lexicon_state);
     return own & space_set_ ? own | word_starts_ : own;
@@ -50,7 +50,7 @@ class Grammar {
     return settings_.character_units ? bytes_due_after(from, label) == 0 : ends_word(label);
   }
   bool ends_word(uint32_t label) const {
-    return label == space_ || settings_.labels[label].starts_word;
+    return label == space_ || starts_word(label);
   }
   bool has_word_starts() const { return word_starts_ != 0; }
 
@@ -78,6 +78,9 @@ class Grammar {
   UnitScorer& scorer() { return scorer_; }
 
  private:
+  bool starts_word(uint32_t label) const {
+    return has_word_starts() && settings_.labels[label].starts_word;
+  }
   uint32_t follow(uint32_t state, uint32_t label) const {
     if (!lexicon_) return 0;
     return lexicon_->restart_if_final(lexicon_->follow(state, settings_.labels[label].symbol));
