@@ -13,16 +13,14 @@ import sys
 import time
 from pathlib import Path
 
-MODEL = "nvidia/parakeet-ctc-0.6b"
 
-
-def theirs(manifest, dtype):
+def theirs(name, manifest, dtype):
     import soundfile
     import torch
     import transformers
 
-    processor = transformers.AutoProcessor.from_pretrained(MODEL)
-    model = transformers.AutoModelForCTC.from_pretrained(MODEL, dtype=getattr(torch, dtype)).eval()
+    processor = transformers.AutoProcessor.from_pretrained(name)
+    model = transformers.AutoModelForCTC.from_pretrained(name, dtype=getattr(torch, dtype)).eval()
     for row in csv.DictReader(Path(manifest).read_text("utf-8").splitlines()):
         audio, rate = soundfile.read(Path(manifest).parent / row["wav_filename"], dtype="float32")
         inputs = processor(audio, sampling_rate=rate, return_tensors="pt").to(model.dtype)
@@ -51,14 +49,18 @@ def main():
     parser.add_argument("manifest")
     parser.add_argument("--transformers", help="a Python that has PyTorch and transformers")
     parser.add_argument("--dtypes", nargs="*", default=["float32", "bfloat16"])
+    parser.add_argument("--precisions", nargs="*", default=["int8", "float32"])
     parser.add_argument("--onnx")
+    parser.add_argument("--model", default="nvidia/parakeet-ctc-0.6b")
     args = parser.parse_args()
     import jiwer
 
-    flags = "--pretrained_model", MODEL, "--test_files", args.manifest, "--export_beam_width", "1"
-    ours("evaluate", "evaluate", *flags)
+    flags = "--pretrained_model", args.model, "--test_files", args.manifest
+    for precision in args.precisions:
+        more = "--frozen_precision", precision, "--export_beam_width", "1"
+        ours(f"evaluate, {precision}", "evaluate", *flags, *more)
     for dtype in args.dtypes:
-        seconds, output = timed(args.transformers, __file__, "theirs", args.manifest, dtype)
+        seconds, output = timed(args.transformers, __file__, "theirs", args.model, args.manifest, dtype)
         references, texts = zip(*(line.split("\t") for line in output.splitlines()), strict=True)
         wer = jiwer.wer(list(references), list(texts))
         print(f"| transformers, {dtype} | {seconds:.0f} s | {100 * wer:.2f} |", flush=True)

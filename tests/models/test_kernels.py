@@ -12,6 +12,7 @@ from coqui_stt_training.nn.backends.packed import kernels
 from coqui_stt_training.nn.backends.packed.clips import Clips
 from coqui_stt_training.nn.backends.packed.convolution import convolve
 from coqui_stt_training.nn.backends.packed.fused import FusedOps
+from coqui_stt_training.nn.backends.packed.quantized import QuantizedMatrix
 from coqui_stt_training.nn.backends.packed.reference import ReferenceOps
 from coqui_stt_training.nn.ops import Frames
 from tests.pretrained.tiny import BASE
@@ -134,6 +135,58 @@ def test_a_long_convolution_and_its_gradient(frames, stride):
 def test_attention():
     x, table = random((sum(UNEVEN), 3 * 2 * 19), (2, 21))
     assert_agree(lambda ops, x: ops.attention(x, 2, "table", 10), UNEVEN, x, {"table": table})
+
+
+@pytest.mark.usefixtures("_each_vector_width")
+@pytest.mark.parametrize(("left", "right"), [(7, 2), (0, 0), (70, 90)])
+def test_attention_with_relative_keys(left, right):
+    def attend(ops, x):
+        return ops.relative_key_attention(x, 2, "keys", left, right)
+
+    x, keys = random((sum(UNEVEN), 3 * 2 * 19), (19, left + 1 + right))
+    assert_agree(attend, UNEVEN, x, {"keys": keys})
+
+
+def test_attention_with_relative_positions():
+    x, *weights = random((sum(UNEVEN), 3 * 2 * 18), (36, 36), (18, 2), (18, 2))
+    weights = dict(zip(("a/position/weights", "a/bias_u", "a/bias_v"), weights, strict=True))
+    assert_agree(lambda ops, x: ops.relative_position_attention(x, 2, "a"), UNEVEN, x, weights)
+
+
+def product_in_8_bits(x, matrix, bias):
+    """With its gradient for a sum of the outputs, each weighted by its own bias."""
+    quantized = QuantizedMatrix.of(matrix, passes_gradients=True)
+
+    @tf.function(autograph=False)
+    def run(x):
+        output = quantized.after(x, bias)
+        return output, tf.gradients(output * bias, x)[0]
+
+    return [tensor.numpy() for tensor in run(x)]
+
+
+@pytest.mark.usefixtures("_each_vector_width")
+@pytest.mark.parametrize("may_use_vnni", [False, True])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (0, 5, 3), (13, 300, 70), (50, 128, 192)])
+def test_8_bit_products_and_their_gradients(monkeypatch, may_use_vnni, shape):
+    monkeypatch.setattr(kernels, "MAY_USE_VNNI", may_use_vnni)
+    x, matrix, bias = random(shape[:2], shape[1:], shape[2:])
+    output, gradient = product_in_8_bits(x, matrix, bias)
+    for result, exact in ((output - bias, x @ matrix), (gradient, x * 0 + matrix @ bias)):
+        assert result.shape == exact.shape
+        assert np.linalg.norm(result - exact) <= 0.02 * np.linalg.norm(exact)
+
+
+@pytest.mark.usefixtures("_each_vector_width")
+@pytest.mark.parametrize("may_use_vnni", [False, True])
+def test_8_bit_products_keep_extremes_and_outliers_to_themselves(monkeypatch, may_use_vnni):
+    monkeypatch.setattr(kernels, "MAY_USE_VNNI", may_use_vnni)
+    x, matrix = np.ones((6, 256), np.float32), np.ones((256, 2), np.float32)
+    x[1], x[2], x[3, 0], x[4, 0], x[5, 0], matrix[:128, 1] = -1, 0, 1e6, np.nan, np.inf, 0
+    output = product_in_8_bits(x, matrix, np.zeros(2, np.float32))[0]
+    np.testing.assert_allclose(output[:3, 0], [256, -256, 0], rtol=1e-6)
+    assert output[3, 1] == pytest.approx(128)
+    assert not np.isfinite(output[4:]).any()
 
 
 @pytest.mark.usefixtures("_each_vector_width")

@@ -123,7 +123,7 @@ def planned(folder, monkeypatch, budget, gpu=False, text="ɛ abc", **flags):
     choice, config = choose(folder, "train", [text], **flags)
     # One layer takes a second for a second of audio.
     layer = sum(choice.spec.operations_a_second()) / choice.spec.encoder_layers
-    monkeypatch.setattr(adaptation_choice, "operations_a_second", lambda: layer / 0.9)
+    monkeypatch.setattr(adaptation_choice, "operations_a_second", lambda _: layer)
     return with_adaptation(choice, config, budget).spec
 
 
@@ -149,25 +149,24 @@ def test_the_method_follows_the_machine_and_the_model(monkeypatch):
         planned(tiny.W2V_BERT, monkeypatch, budget, adaptation="head", lora_rank=4)
 
 
-def test_frozen_weights_in_bfloat16_train_and_stay_close(flags, tmp_path):
-    flags |= {"adaptation": "lora", "tuned_layers": [2, 2], "frozen_precision": "bfloat16"}
+def test_frozen_weights_in_8_bits_train_and_stay_close(flags, tmp_path):
+    flags |= {"adaptation": "lora", "tuned_layers": [2, 2], "frozen_precision": "int8"}
     train(flags, epochs=1)
     exact, rounded = (
         acoustic_model(checkpoint_dir=flags["checkpoint_dir"], frozen_precision=precision).model
-        for precision in ("float32", "bfloat16")
+        for precision in ("float32", "int8")
     )
-    assert rounded.weights["block_0/attention/in/weights"].dtype.name == "bfloat16"
+    assert rounded.weights["block_0/attention/in/weights"].dtype.name == "int8"
     assert 0 < abs(logits(exact) - logits(rounded)).max() < 0.05 * logits(exact).std()
     assert stored(flags["checkpoint_dir"])["block_1/attention/in/lora_up"].any()
 
 
-@pytest.mark.parametrize("is_native", [False, True])
-def test_bfloat16_is_chosen_only_where_it_is_native_and_nothing_rounded_is_saved(
-    monkeypatch, is_native
+@pytest.mark.parametrize("is_fast", [False, True])
+def test_8_bits_are_chosen_only_where_they_are_fast_and_nothing_rounded_is_saved(
+    monkeypatch, is_fast
 ):
-    monkeypatch.setattr(encoder, "has_bfloat16", lambda: is_native)
-    monkeypatch.setattr(encoder, "has_gpu", lambda: False)
-    monkeypatch.setattr(encoder, "_NARROWEST_IN_BFLOAT16", 0)
-    assert bool(tiny.spec(tiny.PARAKEET_CTC).bfloat16_weights("auto", False)) == is_native
-    assert not tiny.spec(tiny.PARAKEET_CTC).bfloat16_weights("bfloat16", is_training=True)
-    assert not tiny.spec(tiny.BASE).bfloat16_weights("auto", False)
+    monkeypatch.setattr(encoder, "has_fast_8_bit_products", lambda: is_fast)
+    monkeypatch.setattr(encoder, "_NARROWEST_IN_8_BITS", 0)
+    assert bool(tiny.spec(tiny.PARAKEET_CTC).quantized_weights("auto", False)) == is_fast
+    assert not tiny.spec(tiny.PARAKEET_CTC).quantized_weights("int8", is_training=True)
+    assert not tiny.spec(tiny.BASE).quantized_weights("auto", False)

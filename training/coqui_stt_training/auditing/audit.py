@@ -75,7 +75,8 @@ def run_audit(config: SttConfig, purpose: Purpose) -> Audit:
         for role in sets
     }
     time = parse_seconds("max_time", config.max_time)
-    budget = Budget(seconds["train"], seconds["dev"] + seconds["metrics"], time)
+    held_out = seconds["dev"] + seconds["metrics"]
+    budget = Budget(seconds["train"], held_out, time, config.frozen_precision)
     if model.choice and budget.training_audio:
         choice = with_adaptation(model.choice, config.part(ModelFlags), budget)
         model = CheckedModel(choice, choice.spec, choice.spec.alphabet)

@@ -2,11 +2,8 @@
 
 import math
 import os
-import statistics
-import timeit
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 import psutil
@@ -66,22 +63,3 @@ def has_gpu() -> bool:
     """A guess that needs no TensorFlow: NVIDIA's driver sees one, and it is not hidden."""
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     return not is_hidden and any(Path("/dev").glob("nvidia[0-9]*"))
-
-
-def has_bfloat16() -> bool:
-    """Whether oneDNN multiplies it natively. Emulated, it is slower than float32."""
-    if os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "0":
-        return False
-    with suppress(OSError):
-        return not {"avx512_bf16", "amx_bf16"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
-    return False
-
-
-@cache
-def operations_a_second() -> float:
-    """Floating-point ones, in products too large for the caches, as an encoder's are."""
-    import numpy as np
-
-    weights = np.random.default_rng(0).random((4096, 2048), np.float32)
-    seconds = timeit.repeat(lambda: weights[:512] @ weights.T, number=1, repeat=7)
-    return 2 * 512 * weights.size / statistics.median(seconds)

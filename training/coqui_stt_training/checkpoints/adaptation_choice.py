@@ -6,22 +6,21 @@ from typing import NamedTuple
 from coqui_stt_training.base import log
 from coqui_stt_training.base.cluster import find_cluster
 from coqui_stt_training.base.errors import FlagError
-from coqui_stt_training.base.machine import has_gpu, operations_a_second
+from coqui_stt_training.base.machine import has_gpu
 from coqui_stt_training.checkpoints.model_choice import ModelChoice
 from coqui_stt_training.config.model_flags import ModelFlags
 from coqui_stt_training.hub.base_model import identify
 from coqui_stt_training.models.encoder import EncoderSpec
 from coqui_stt_training.models.tuning import Base
+from coqui_stt_training.nn.speed import operations_a_second
 
 # Characters need about this frame rate: at 80 ms, fast speech has more letters than frames.
 _LONGEST_FRAME_SECONDS, _UPSAMPLED_FRAME_SECONDS = 0.04, 0.027
-_HEAD_WIDTH, _HEAD_BLOCKS, _MIXED_LAYERS = 192, 2, 4
+_HEAD_WIDTH, _HEAD_BLOCKS, _MIXED_LAYERS = 192, 4, 4
 _CACHING_SHARE = 0.65
 _MOST_COPIES = 5
 _FEWEST_LORA_EPOCHS = 5
 _PLANNED_SECONDS = 2 * 3600
-# Of a plain matrix product's speed.
-_EFFICIENCY = 0.9
 
 
 class Budget(NamedTuple):
@@ -30,6 +29,7 @@ class Budget(NamedTuple):
     training_audio: float
     dev_audio: float
     time: float
+    frozen_precision: str = "auto"
 
 
 def with_adaptation(choice: ModelChoice, config: ModelFlags, budget: Budget) -> ModelChoice:
@@ -48,7 +48,8 @@ def with_adaptation(choice: ModelChoice, config: ModelFlags, budget: Budget) -> 
         )
     has_head = not choice.dropped_layers
     method, reason = _choose_method(config, spec, has_head, is_published)
-    planner = _Planner(spec, config, budget)
+    in_8_bits = method != "full" and spec.suits_8_bits(budget.frozen_precision)
+    planner = _Planner(spec, config, budget, in_8_bits)
     needs_upsampling = spec.frame_seconds > _LONGEST_FRAME_SECONDS and not spec.alphabet.piece_count
     is_headless = not has_head and (method != "full" or needs_upsampling)
     gets_head = not spec.tuning.mixed_layers and (method == "head" or is_headless)
@@ -97,8 +98,9 @@ def _choose_method(
 
 
 class _Planner:
-    def __init__(self, spec: EncoderSpec, config: ModelFlags, budget: Budget) -> None:
+    def __init__(self, spec: EncoderSpec, config: ModelFlags, budget: Budget, in_8_bits: bool) -> None:
         self.spec = spec
+        self._in_8_bits = in_8_bits
         self._config = config
         self._budget = budget._replace(time=budget.time or _PLANNED_SECONDS)
         self._full_depth = spec.encoder_layers
@@ -175,4 +177,4 @@ class _Planner:
     def _seconds(self, layers: int, audio: float) -> float:
         """That it takes to run so many layers on so many seconds."""
         operations = layers * self._layer_operations * max(audio, 1e-3)
-        return operations / (_EFFICIENCY * operations_a_second())
+        return operations / operations_a_second(self._in_8_bits)

@@ -5,6 +5,7 @@ from coqui_stt_training.checkpoints.folder import Checkpoint
 from coqui_stt_training.checkpoints.model_choice import ModelChoice
 from coqui_stt_training.data.features import Floats
 from coqui_stt_training.models.model import Model
+from coqui_stt_training.nn.backends.packed import kernels
 from coqui_stt_training.text.alphabet import Alphabet
 
 
@@ -18,11 +19,12 @@ def load_model(
         is_stored = checkpoint and name not in fresh and name in checkpoint.bundle
         return checkpoint.bundle.read(name) if checkpoint and is_stored else None
 
-    if in_bfloat16 := choice.spec.bfloat16_weights(frozen_precision, is_training):
-        log.info("Frozen layers multiply in bfloat16. --frozen_precision float32 is exact.")
-    elif frozen_precision == "bfloat16":
-        log.warn("--frozen_precision has no effect: it needs a frozen pretrained encoder.")
-    model = Model.build(choice.spec, seed, stored, in_bfloat16)
+    in_8_bits = choice.spec.quantized_weights(frozen_precision, is_training)
+    if in_8_bits := in_8_bits if kernels.usable() else []:
+        log.info("Frozen layers multiply in 8 bits. --frozen_precision float32 is exact.")
+    elif frozen_precision == "int8":
+        log.warn("--frozen_precision has no effect: it needs a frozen encoder on a CPU.")
+    model = Model.build(choice.spec, seed, stored, in_8_bits, is_training)
     if checkpoint and len(choice.dropped_layers) == 1:
         _keep_shared_labels(model, checkpoint)
     return model

@@ -31,7 +31,7 @@ class DeviceFlags(Flags):
     automatic_mixed_precision: bool = flag(False, "On a GPU, train in float16 where that is safe.")
     frozen_precision: str = flag(
         "auto",
-        "Of a pretrained encoder's frozen weights. auto: bfloat16 if the CPU has it.",
-        choices=("auto", "float32", "bfloat16"),
+        "Of a pretrained encoder's frozen weights. auto: int8 where the CPU is fast at it.",
+        choices=("auto", "float32", "int8"),
     )
     log_placement: bool = flag(False, "Log the device of each operation.")

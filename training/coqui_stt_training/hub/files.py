@@ -1,10 +1,13 @@
 """Finds a pretrained model's folder, and reads the files in it."""
 
+import json
 import re
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import CheckpointError, DataError
@@ -110,18 +113,33 @@ def _download(name: str, revision: str, *patterns: str) -> Path:
 
 
 def _open(path: Path) -> dict[str, StoredTensor]:
-    import ml_dtypes  # noqa: F401 - teaches NumPy bfloat16
     import safetensors
 
     try:
         if path.suffix == ".bin":
             views = TorchFile(path).tensors()
             return {key: StoredTensor(view.shape, view.read) for key, view in views.items()}
-        file = safetensors.safe_open(path, "np")
-        names = file.keys()
-        shapes = {key: tuple(file.get_slice(key).get_shape()) for key in names}
-        return {key: StoredTensor(shapes[key], partial(file.get_tensor, key)) for key in names}
+        safetensors.safe_open(path, "np")  # It checks the header against the file.
+        return _mapped_tensors(path)
     except (OSError, safetensors.SafetensorError) as error:
         raise CheckpointError(
             f"{path} is missing, cut short or a Git LFS pointer ({error}). Download it again."
         ) from error
+
+
+def _mapped_tensors(path: Path) -> dict[str, StoredTensor]:
+    """The library would copy each, which makes a short evaluation a fifth slower."""
+    import ml_dtypes
+
+    types = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": ml_dtypes.bfloat16}
+    with path.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        start = file.tell()
+    header.pop("__metadata__", None)
+    tensors = {}
+    for key, entry in header.items():
+        if entry["dtype"] in types:
+            shape, offset = tuple(entry["shape"]), start + entry["data_offsets"][0]
+            read = partial(np.memmap, path, types[entry["dtype"]], "r", offset, shape)
+            tensors[key] = StoredTensor(shape, read)
+    return tensors

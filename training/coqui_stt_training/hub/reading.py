@@ -107,11 +107,10 @@ class _Weights:
         return name in self.shapes
 
     def read(self, name: str) -> NDArray[Any]:
-        joined = np.concatenate([part.read() for part in self._parts(name)], dtype=np.float32)
+        parts = [np.asarray(part.read(), np.float32) for part in self._parts(name)]
+        joined = np.concatenate(parts) if len(parts) > 1 else parts[0]
         joined = joined.squeeze(self._layout.extra_axes(name))
-        return np.ascontiguousarray(
-            (joined[self._columns] if name.startswith("output/") else joined).T
-        )
+        return (joined[self._columns] if name.startswith("output/") else joined).T
 
     def _parts(self, name: str) -> list[StoredTensor]:
         return [

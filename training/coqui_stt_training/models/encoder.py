@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from coqui_stt_training.base.machine import has_bfloat16, has_gpu
 from coqui_stt_training.config.data_flags import BatchFlags
 from coqui_stt_training.config.model_flags import ModelFlags
 from coqui_stt_training.data.features import Floats, FrontEnd
@@ -17,8 +16,9 @@ from coqui_stt_training.models.spec import Compiler, ModelSpec
 from coqui_stt_training.models.tuning import Base, Tuning, convolutional_head
 from coqui_stt_training.nn.backends.shapes import ShapeOps, subsampling
 from coqui_stt_training.nn.ops import Frames, Logits, Ops, Shapes, Tensor, Window
+from coqui_stt_training.nn.speed import has_fast_8_bit_products
 
-_NARROWEST_IN_BFLOAT16 = 256
+_NARROWEST_IN_8_BITS = 256
 CACHE_FOLDER = "encoder_cache"
 """Within the save folder, where a run keeps the outputs of `CachedLayers`."""
 
@@ -159,13 +159,15 @@ class EncoderSpec(ModelSpec):
     def added_weights(self) -> list[str]:
         return [name for name in self.weight_shapes() if name.startswith("head/") or _is_lora(name)]
 
-    def bfloat16_weights(self, precision: str, is_training: bool) -> list[str]:
+    def suits_8_bits(self, precision: str) -> bool:
         if precision == "auto":
-            is_wanted = self.base or not self.is_tuned_whole_by_default
-            pays = self.width >= _NARROWEST_IN_BFLOAT16 and has_bfloat16() and not has_gpu()
-            precision = "bfloat16" if is_wanted and pays else "float32"
+            return self.width >= _NARROWEST_IN_8_BITS and has_fast_8_bit_products()
+        return precision == "int8"
+
+    def quantized_weights(self, precision: str, is_training: bool) -> list[str]:
         # A checkpoint without a base holds its frozen weights too, and must not round them.
-        if precision == "float32" or (is_training and not self.base):
+        stays_exact = is_training or (precision == "auto" and self.is_tuned_whole_by_default)
+        if not self.suits_8_bits(precision) or (stays_exact and not self.base):
             return []
         shapes = self.weight_shapes()
         matrices = (name for name in shapes if name.endswith("/weights") and len(shapes[name]) == 2)

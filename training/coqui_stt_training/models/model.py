@@ -13,6 +13,7 @@ from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.nn.backends.packed import kernels
 from coqui_stt_training.nn.backends.packed.clips import Clips
 from coqui_stt_training.nn.backends.packed.fused import FusedOps
+from coqui_stt_training.nn.backends.packed.quantized import QuantizedMatrix
 from coqui_stt_training.nn.backends.packed.reference import ReferenceOps
 from coqui_stt_training.nn.ops import Frames, Logits, Ops, Shapes, Tensor
 
@@ -22,7 +23,7 @@ StoredWeights = Callable[[str], Floats | None]
 @dataclass(frozen=True)
 class Model:
     spec: ModelSpec
-    weights: Mapping[str, tf.Variable]
+    weights: Mapping[str, tf.Variable | QuantizedMatrix]
 
     @classmethod
     def build(
@@ -30,17 +31,20 @@ class Model:
         spec: ModelSpec,
         seed: int,
         stored: StoredWeights = lambda _: None,
-        in_bfloat16: Collection[str] = (),
+        in_8_bits: Collection[str] = (),
+        is_training: bool = False,
     ) -> "Model":
         """Weights for which `stored` gives None start afresh."""
-        weights = {}
+        weights, front_end = {}, spec.front_end_shapes()
         for name, shape in spec.weight_shapes().items():
             if (value := stored(name)) is None:
                 # Seeded by name, so that one layer's size does not change another's values.
                 rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
                 value = spec.initial_weight(name, shape, rng)
-            dtype = tf.bfloat16 if name in in_bfloat16 else tf.float32
-            weights[name] = tf.Variable(np.asarray(value, dtype.as_numpy_dtype))
+            if name in in_8_bits:
+                weights[name] = QuantizedMatrix.of(value, is_training and name not in front_end)
+            else:
+                weights[name] = tf.Variable(np.array(value, np.float32, order="C"))
         return cls(spec, weights)
 
     def __call__(

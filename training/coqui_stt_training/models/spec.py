@@ -133,8 +133,8 @@ class ModelSpec(ABC):
         """Those that start afresh if the model that this one is made from lacks them."""
         return []
 
-    def bfloat16_weights(self, precision: str, is_training: bool) -> list[str]:
-        """The frozen matrices that --frozen_precision keeps, and multiplies, in 16 bits."""
+    def quantized_weights(self, precision: str, is_training: bool) -> list[str]:
+        """The frozen matrices that --frozen_precision keeps, and multiplies, in 8 bits."""
         return []
 
     def stored_shapes(self) -> Shapes:

@@ -23,7 +23,7 @@ def start_tensorflow(config: SttConfig) -> None:
     atexit.unregister(gc.freeze)
     atexit.register(gc.freeze)
     with _holding_back_standard_error(not verbose):
-        with _leaving_keras_for_later():
+        with _leaving_keras_for_later(), _without_collecting_garbage():
             import tensorflow as tf
 
         tf.get_logger().setLevel("INFO" if verbose else "ERROR")
@@ -64,6 +64,18 @@ def _leaving_keras_for_later() -> Iterator[None]:
     finally:
         if sys.modules.get(early) is None:
             sys.modules.pop(early, None)
+
+
+@contextmanager
+def _without_collecting_garbage() -> Iterator[None]:
+    """An import makes none, and looking for it takes a fifth of TensorFlow's."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextmanager

@@ -1,11 +1,13 @@
 """The operations that have a C++ kernel for the CPU, and their gradients."""
 
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 
-from coqui_stt_training.nn.backends.packed import kernels
+from coqui_stt_training.nn.backends.packed import attention, kernels
 from coqui_stt_training.nn.backends.packed.clips import Clips
+from coqui_stt_training.nn.backends.packed.quantized import QuantizedMatrix
 from coqui_stt_training.nn.backends.packed.reference import ReferenceOps
 from coqui_stt_training.nn.ops import Activation, Frames, Tensor, Window
 
@@ -21,12 +23,25 @@ class FusedOps(ReferenceOps):
         inputs = [values, keys, next(self._dropout_sites), float(rate), *rest]
         return kernels.call(name, inputs, [values.shape])[0]
 
+    def _product(self, left: Tensor, right: Tensor, **options: bool) -> Tensor:
+        if isinstance(right, QuantizedMatrix):
+            return right.after(left)
+        return super()._product(left, right, **options)
+
+    def _linear(self, x: Frames, weights: Tensor, bias: Tensor | None, *rest: Any) -> Tensor:
+        context, activation, _, rate = rest
+        if isinstance(weights, QuantizedMatrix) and not context and not activation:
+            return self._finish(weights.after(x.values, bias), None, None, x.time, rate)
+        return super()._linear(x, weights, bias, *rest)
+
     def _drop(self, values: Tensor, time: Clips, rate: float) -> Tensor:
         return self._with_dropout("SttDropout", values, time, rate)
 
     def _clipped_relu(
         self, inputs: Tensor, weights: Tensor, bias: Tensor, top: float, time: Clips, rate: float
     ) -> Tensor:
+        if isinstance(weights, QuantizedMatrix):
+            return super()._clipped_relu(inputs, weights, bias, top, time, rate)
         bias = tf.zeros(weights.shape[1]) if bias is None else bias
         sums = _sparse_product(inputs, weights)
         rest = bias, float(top), inputs, weights
@@ -44,8 +59,22 @@ class FusedOps(ReferenceOps):
         return kernels.call("SttLayerNorm", [x.values, gamma, beta, epsilon], [x.values.shape])[0]
 
     def _attention(self, x: Frames, heads: int, table: Tensor | None) -> Tensor:
-        inputs = [x.values, x.time.lengths, tf.zeros([heads, 1]) if table is None else table]
-        return kernels.call("SttAttention", inputs, [[None, x.width // 3]])[0]
+        return _attend(x, heads, table, tf.zeros([heads, 0, x.width // 3 // heads]), 0)
+
+    def _relative_key_attention(self, x: Frames, heads: int, keys: Tensor, left: int) -> Tensor:
+        return _attend(x, heads, None, tf.tile(tf.transpose(keys)[None], [heads, 1, 1]), left)
+
+    def _relative_position_attention(
+        self, x: Frames, projection: Tensor, bias_u: Tensor, bias_v: Tensor
+    ) -> Tensor:
+        """With u in the queries, what remains of v is a bias for each distance."""
+        (depth, heads), longest = bias_u.shape, tf.maximum(tf.reduce_max(x.time.lengths), 1)
+        encoded = self._product(attention.sinusoids(longest, heads * depth), projection)
+        keys = tf.transpose(tf.reshape(encoded, [-1, heads, depth]), [1, 0, 2])
+        u, v = tf.transpose(bias_u), tf.transpose(bias_v)
+        table = tf.reduce_sum(keys * ((v - u) * depth**-0.5)[:, None], axis=2)
+        shifted = tf.nn.bias_add(x.values, tf.pad(tf.reshape(u, [-1]), [[0, 2 * heads * depth]]))
+        return _attend(replace(x, values=shifted), heads, table, keys, longest - 1)
 
     def _gated_convolution(self, x: Frames, kernel: Tensor, window: Window) -> Tensor:
         if window.before > window.after:
@@ -58,6 +87,12 @@ class FusedOps(ReferenceOps):
         kernel, units = tf.convert_to_tensor(kernel), x.width
         inputs = [kernel, x.time.lengths, _sparse_product(x.values, kernel[:units]), bias, x.values]
         return kernels.call("SttLstm", inputs, [[None, units], [None, 4 * units], [None, units]])[0]
+
+
+def _attend(x: Frames, heads: int, table: Tensor | None, keys: Tensor, left: Tensor) -> Tensor:
+    table = tf.zeros([heads, 1]) if table is None else table
+    inputs = [x.values, x.time.lengths, table, keys, left]
+    return kernels.call("SttAttention", inputs, [[None, x.width // 3]])[0]
 
 
 def _sparse_product(left: Tensor, right: Tensor, transpose_left: bool = False) -> Tensor:
@@ -101,11 +136,18 @@ def _clipped_relu_gradient(operation: tf.Operation, d_output: Tensor) -> list[An
 
 
 @kernels.gradient_of("SttAttention")
+def _attention_gradient(operation: tf.Operation, d_output: Tensor) -> list[Any]:
+    _, values, _, table, keys, _ = operation.inputs
+    inputs, shapes = [*operation.inputs[1:], d_output], [values.shape, table.shape, keys.shape]
+    d_values, d_table, d_keys = kernels.call("SttAttentionGrad", inputs, shapes)
+    return [None, d_values, None, d_table, d_keys, None]
+
+
 @kernels.gradient_of("SttGatedConvolution")
-def _across_time_gradient(operation: tf.Operation, d_output: Tensor) -> list[Any]:
+def _gated_convolution_gradient(operation: tf.Operation, d_output: Tensor) -> list[Any]:
     _, values, lengths, weights = operation.inputs
     inputs, shapes = [values, lengths, weights, d_output], [values.shape, weights.shape]
-    d_values, d_weights = kernels.call(f"{operation.type}Grad", inputs, shapes)
+    d_values, d_weights = kernels.call("SttGatedConvolutionGrad", inputs, shapes)
     return [None, d_values, None, d_weights]
 
 

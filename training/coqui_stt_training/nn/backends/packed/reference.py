@@ -46,8 +46,7 @@ class ReferenceOps(Ops):
         if isinstance(right, _LowRank):
             update = self._product(self._product(left, right.down), right.up)
             return self._product(left, right.weights) + update
-        dtype = tf.bfloat16 if right.dtype == tf.bfloat16 else self._product_type
-        factors = (tf.cast(factor, dtype) for factor in (left, right))
+        factors = (tf.cast(factor, self._product_type) for factor in (left, right))
         return tf.cast(tf.matmul(*factors, **options), tf.float32)
 
     def _linear(

@@ -14,7 +14,8 @@ import tensorflow as tf
 from coqui_stt_training.base import log
 from coqui_stt_training.base.machine import usable_cores
 
-WIDEST_VECTOR = 16
+# Tests change these, to reach the kernels for older CPUs.
+WIDEST_VECTOR, MAY_USE_VNNI = 16, True
 
 Gradient = Callable[..., list[Any]]
 
@@ -50,7 +51,8 @@ def usable() -> bool:
 def call(name: str, inputs: Sequence[object], shapes: Sequence[object]) -> list[tf.Tensor]:
     """Add an operation with float outputs of these shapes to the `tf.function` being traced."""
     threads = tf.config.threading.get_intra_op_parallelism_threads() or usable_cores()
-    tensors = [tf.convert_to_tensor(value) for value in ([threads, WIDEST_VECTOR], *inputs)]
+    machine = [threads, WIDEST_VECTOR, int(MAY_USE_VNNI)]
+    tensors = [tf.convert_to_tensor(value) for value in (machine, *inputs)]
     graph = tf.compat.v1.get_default_graph()
     outputs = graph.create_op(name, tensors, [tf.float32] * len(shapes)).outputs
     for output, shape in zip(outputs, shapes, strict=True):

@@ -1,5 +1,5 @@
-// Self-attention within each clip, with a learned bias for each distance. It goes through the
-// queries a block at a time and recomputes the weights for the gradient, so that memory grows
+// Self-attention within each clip, with a learned bias and key for each distance. It goes through
+// the queries a block at a time and recomputes the weights for the gradient, so that memory grows
 // with the length and not with its square.
 
 // Row-major, with rows padded with zeros to whole panels.
@@ -57,6 +57,11 @@ class Head {
         scale_(1.f / std::sqrt(float(size_))),
         queries_(Gather(job.input + input_, 3 * job.width, false)),
         keys_turned_(Gather(job.input + input_ + job.width, 3 * job.width, true)),
+        left_(std::min(job.relative.left, length_)),
+        relative_count_(std::min(job.relative.count - job.relative.left, length_) + left_),
+        first_relative_((head * job.relative.count + job.relative.left - left_) * size_),
+        relative_turned_(Gather(job.relative.keys + first_relative_, size_, true, relative_count_)),
+        by_distance_(kBlock, relative_count_),
         weights_(kBlock, length_),
         bias_(2 * length_ + kPanel) {
     for (int64_t i = 0; i < 2 * length_; ++i) bias_[i] = job.table[TableIndex(i)];
@@ -73,11 +78,13 @@ class Head {
     Scatter(mixed, job_.output + first_, job_.width);
   }
 
-  void Backward(const float* d_output, float* d_table) {
+  void Backward(const float* d_output, float* d_table, float* d_relative_keys) {
     Matrix keys = Gather(job_.input + input_ + job_.width, 3 * job_.width, false);
     Matrix values_turned = Gather(job_.input + input_ + 2 * job_.width, 3 * job_.width, true);
     Matrix d_mixed = Gather(d_output + first_, job_.width, false), d_scores(kBlock, length_);
     Matrix d_queries(length_, size_), d_keys(length_, size_), d_values(length_, size_);
+    Matrix relative = Gather(job_.relative.keys + first_relative_, size_, false, relative_count_);
+    Matrix d_relative(relative_count_, size_);
     std::vector<float> d_bias(bias_.size());
     const int64_t wide = weights_.stride, narrow = keys.stride;
     for (int64_t first = 0; first < length_; first += kBlock) {
@@ -98,7 +105,19 @@ class Head {
       }
       AddProduct(d_scores[0], wide, 1, rows, length_, keys[0], narrow, d_queries[first]);
       AddProduct(d_scores[0], 1, wide, length_, rows, queries_[first], narrow, d_keys[0]);
+      if (!relative_count_) continue;
+      by_distance_.Clear();
+      for (int64_t r = 0; r < rows; ++r) {
+        ForEachKey(first + r, [from = d_scores[r], to = by_distance_[r]](int64_t key, int64_t at) {
+          to[at] += from[key];
+        });
+      }
+      const int64_t count = relative_count_, stride = by_distance_.stride;
+      AddProduct(by_distance_[0], stride, 1, rows, count, relative[0], narrow, d_queries[first]);
+      AddProduct(by_distance_[0], 1, stride, count, rows, queries_[first], narrow, d_relative[0]);
     }
+    for (int64_t i = 0; i < relative_count_; ++i)
+      std::copy_n(d_relative[i], size_, d_relative_keys + first_relative_ + i * size_);
     for (int64_t i = 0; i < 2 * length_; ++i) d_table[TableIndex(i)] += d_bias[i];
     Scatter(d_queries, job_.output + input_, 3 * job_.width);
     Scatter(d_keys, job_.output + input_ + job_.width, 3 * job_.width);
@@ -112,9 +131,22 @@ class Head {
     return head_ * job_.distances + reach + std::clamp(i - length_, -reach, reach);
   }
 
+  // Calls visit(key, which of the relative keys serves it).
+  template <typename Visit>
+  void ForEachKey(int64_t query, Visit visit) const {
+    const int64_t start = query - left_, end = std::min(length_, start + relative_count_);
+    for (int64_t key = 0; key < start; ++key) visit(key, 0);
+    for (int64_t key = std::max<int64_t>(start, 0); key < end; ++key) visit(key, key - start);
+    for (int64_t key = end; key < length_; ++key) visit(key, relative_count_ - 1);
+  }
+
   Matrix Gather(const float* from, int64_t stride, bool turned) const {
-    Matrix to(turned ? size_ : length_, turned ? length_ : size_);
-    for (int64_t t = 0; t < length_; ++t, from += stride) {
+    return Gather(from, stride, turned, length_);
+  }
+
+  Matrix Gather(const float* from, int64_t stride, bool turned, int64_t count) const {
+    Matrix to(turned ? size_ : count, turned ? count : size_);
+    for (int64_t t = 0; t < count; ++t, from += stride) {
       if (!turned) std::copy_n(from, size_, to[t]);
       for (int64_t c = 0; turned && c < size_; ++c) to[c][t] = from[c];
     }
@@ -131,8 +163,16 @@ class Head {
     weights_.Clear();
     AddProduct(queries_[first], queries_.stride, 1, rows, size_, keys_turned_[0], wide,
                weights_[0]);
+    by_distance_.Clear();
+    AddProduct(queries_[first], queries_.stride, 1, rows, size_, relative_turned_[0],
+               by_distance_.stride, by_distance_[0]);
     for (int64_t r = 0; r < rows; ++r) {
       float* row = weights_[r];
+      if (relative_count_) {
+        ForEachKey(first + r, [row, from = by_distance_[r]](int64_t key, int64_t at) {
+          row[key] += from[at];
+        });
+      }
       const float* bias = &bias_[length_ - first - r];
       for (int64_t c = 0; c < wide; c += kLanes)
         Store(row + c, Load(row + c) * scale_ + Load(bias + c));
@@ -154,7 +194,10 @@ class Head {
   const Attention& job_;
   const int64_t length_, size_, first_, input_, head_;
   const float scale_;
-  Matrix queries_, keys_turned_, weights_;
+  Matrix queries_, keys_turned_;
+  // Of the relative keys, only those that a clip this long can meet.
+  const int64_t left_, relative_count_, first_relative_;
+  Matrix relative_turned_, by_distance_, weights_;
   std::vector<float> bias_;
 };
 
@@ -166,8 +209,10 @@ void Run(const Machine& machine, const Attention& job) {
 void Run(const Machine& machine, const AttentionBackward& work) {
   const Attention& job = work.forward;
   PartialSums d_table(job.clips.count, job.heads * job.distances);
+  PartialSums d_keys(job.clips.count, job.relative.count * job.width);
   ForEachClip(machine, job.clips, job.heads, [&](int64_t index, Clip clip, int64_t head) {
-    Head(job, clip, head).Backward(work.d_output, d_table.Part(index));
+    Head(job, clip, head).Backward(work.d_output, d_table.Part(index), d_keys.Part(index));
   });
   d_table.WriteTotal(work.d_table);
+  d_keys.WriteTotal(work.d_relative_keys);
 }

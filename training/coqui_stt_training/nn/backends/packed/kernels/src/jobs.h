@@ -8,7 +8,9 @@ namespace stt {
 
 struct Machine {
   int threads;
-  int widest_vector;  // In floats. Lets tests reach the kernels for narrower CPUs.
+  // These let tests reach the kernels for older CPUs.
+  int widest_vector;  // In floats.
+  bool may_use_vnni;
 };
 
 struct Clips {
@@ -120,11 +122,18 @@ struct GatedConvolutionBackward {
   float* d_kernel;
 };
 
+// A query also meets a key for each distance from -`left` on. The ends serve all that is further.
+struct RelativeKeys {
+  int64_t count, left;  // There may be none.
+  const float* keys;    // [heads, count, width / heads]
+};
+
 struct Attention {
   Clips clips;
   int64_t width, heads, distances;  // `distances` is odd.
   const float* input;               // [frames, 3 width]: queries, keys, values
   const float* table;               // [heads, distances]; its ends serve all that is further
+  RelativeKeys relative;
   float* output;                    // [frames, width]; going backward, the input's gradient
 };
 
@@ -132,6 +141,7 @@ struct AttentionBackward {
   Attention forward;
   const float* d_output;
   float* d_table;
+  float* d_relative_keys;
 };
 
 struct SparseProduct {
@@ -142,6 +152,17 @@ struct SparseProduct {
   float* output;       // [rows, columns]
 };
 
+// output = left * right * scales + bias
+struct QuantizedProduct {
+  static constexpr int kBlock = 128, kPanel = 64;  // `right` is padded to whole ones.
+  int64_t rows, depth, columns;
+  const float* left;     // [rows, depth]
+  const int32_t* right;  // [panels, depth / 4, kPanel]: four bytes each, that hold weight + 128
+  const float* scales;   // [columns]
+  const float* bias;     // [columns]
+  float* output;         // [rows, columns]
+};
+
 using Job = std::variant<LstmForward, LstmBackward, Dropout, ClippedRelu, ClippedReluBackward,
                          SelfGated<Gate::kSigmoid>, SelfGatedBackward<Gate::kSigmoid>,
                          SelfGated<Gate::kNormal>, SelfGatedBackward<Gate::kNormal>, LayerNorm,
@@ -149,5 +170,6 @@ using Job = std::variant<LstmForward, LstmBackward, Dropout, ClippedRelu, Clippe
                          Attention, AttentionBackward, SparseProduct>;
 
 void Run(const Machine& machine, const Job& job);
+void Run(const Machine& machine, const QuantizedProduct& job);
 
 }  // namespace stt

@@ -8,10 +8,10 @@
 namespace stt {
 namespace {
 
-template <Job (*kRead)(Call&)>
+template <auto kRead>
 void Compute(Call& call) {
-  const int32_t* machine = call.Input<int32_t>(0, {2});
-  Run({std::max(1, machine[0]), machine[1]}, kRead(call));
+  const int32_t* machine = call.Input<int32_t>(0, {3});
+  Run({std::max(1, machine[0]), machine[1], machine[2] != 0}, kRead(call));
 }
 
 void Require(bool condition, const char* problem) {
@@ -135,15 +135,19 @@ Job ReadAttention(Call& call) {
   const Shape input = call.InputShape(1, 2), table = call.InputShape(3, 2);
   Require(table[0] > 0 && input[1] % (3 * table[0]) == 0 && table[1] % 2 == 1, "a bad table");
   const Shape output{input[0], input[1] / 3};
+  const Shape keys{table[0], call.InputShape(4, 3)[1], output[1] / table[0]};
+  const RelativeKeys relative{keys[1], *call.Input<int32_t>(5, {}), call.Input(4, keys)};
+  Require(!relative.count || (relative.left >= 0 && relative.left < relative.count), "bad keys");
   const Attention job{ReadClips(call, input[0]),
                       output[1],
                       table[0],
                       table[1],
                       call.Input(1, input),
                       call.Input(3, table),
+                      relative,
                       call.Output(0, kBackward ? input : output)};
   if (!kBackward) return job;
-  return AttentionBackward{job, call.Input(4, output), call.Output(1, table)};
+  return AttentionBackward{job, call.Input(6, output), call.Output(1, table), call.Output(2, keys)};
 }
 
 Job ReadSparseProduct(Call& call) {
@@ -158,6 +162,21 @@ Job ReadSparseProduct(Call& call) {
                        call.Input(1, left),
                        call.Input(2, {depth, columns}),
                        call.Output(0, {rows, columns})};
+}
+
+QuantizedProduct ReadQuantizedProduct(Call& call) {
+  constexpr int64_t kBlock = QuantizedProduct::kBlock, kPanel = QuantizedProduct::kPanel;
+  const Shape left = call.InputShape(1, 2), columns = call.InputShape(3, 1);
+  const Shape right{(columns[0] + kPanel - 1) / kPanel,
+                    (left[1] + kBlock - 1) / kBlock * kBlock / 4, kPanel};
+  return {left[0],
+          left[1],
+          columns[0],
+          call.Input(1, left),
+          call.Input<int32_t>(2, right),
+          call.Input(3, columns),
+          call.Input(4, columns),
+          call.Output(0, {left[0], columns[0]})};
 }
 
 }  // namespace
@@ -185,9 +204,13 @@ void RegisterOperations() {
   Register<Compute<ReadGatedConvolution<false>>>("SttGatedConvolution", "x #lengths kernel", "y");
   Register<Compute<ReadGatedConvolution<true>>>("SttGatedConvolutionGrad", "x #lengths kernel dy",
                                                 "dx d_kernel");
-  Register<Compute<ReadAttention<false>>>("SttAttention", "x #lengths table", "y");
-  Register<Compute<ReadAttention<true>>>("SttAttentionGrad", "x #lengths table dy", "dx d_table");
+  Register<Compute<ReadAttention<false>>>("SttAttention", "x #lengths table keys #left", "y");
+  Register<Compute<ReadAttention<true>>>("SttAttentionGrad", "x #lengths table keys #left dy",
+                                         "dx d_table d_keys");
   Register<Compute<ReadSparseProduct>>("SttSparseProduct", "left right #transposed", "product");
+  // The transposed matrix is there only for the gradient.
+  Register<Compute<ReadQuantizedProduct>>(
+      "SttQuantizedProduct", "left #right scales bias #transposed transposed_scales", "product");
 }
 
 }  // namespace stt
