@@ -60,7 +60,9 @@ def main():
         more = "--frozen_precision", precision, "--export_beam_width", "1"
         ours(f"evaluate, {precision}", "evaluate", *flags, *more)
     for dtype in args.dtypes:
-        seconds, output = timed(args.transformers, __file__, "theirs", args.model, args.manifest, dtype)
+        seconds, output = timed(
+            args.transformers, __file__, "theirs", args.model, args.manifest, dtype
+        )
         references, texts = zip(*(line.split("\t") for line in output.splitlines()), strict=True)
         wer = jiwer.wer(list(references), list(texts))
         print(f"| transformers, {dtype} | {seconds:.0f} s | {100 * wer:.2f} |", flush=True)

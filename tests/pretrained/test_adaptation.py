@@ -1,6 +1,7 @@
 """A head, LoRA or some layers on a pretrained encoder, and checkpoints of only those."""
 
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np
@@ -85,6 +86,38 @@ def test_lora_goes_on_from_a_head_and_needs_its_base_unchanged(flags, tmp_path):
     shutil.rmtree(weights.parent)
     with pytest.raises(SttError, match=r"missing or cannot be read\. Put that folder back"):
         evaluate(test)
+
+
+def test_with_time_to_spare_lora_follows_the_head_wherever_the_command_is_stopped(
+    flags, monkeypatch, capsys
+):
+    # Each step takes ten minutes of this clock.
+    clock, real, steps = time.monotonic, TrainingStep.all_reduce, []
+
+    def slow_step(*arguments):
+        steps.append(None)
+        if len(steps) in (2, 8):
+            raise Stopped(15)
+        return real(*arguments)
+
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + 600 * len(steps))
+    monkeypatch.setattr(TrainingStep, "all_reduce", slow_step)
+    monkeypatch.setattr(adaptation_choice, "_LEAST_HEAD_SHARE", 0.25)
+    flags = without(flags, "epochs") | {"max_time": "100m", "stall_secs": 0, "checkpoint_secs": 0}
+    for method in ("head", "lora"):
+        with pytest.raises(Stopped):
+            train(flags)
+        assert (
+            require_checkpoint(flags["checkpoint_dir"], "last").settings["tuning"].method == method
+        )
+    result = train(flags)
+    output = capsys.readouterr().out
+    assert output.count("LoRA goes on from that head") == output.count("the head is trained") == 1
+    record = require_checkpoint(flags["checkpoint_dir"], "last").training
+    assert (record["finished"], record["learning_rate"]) == (True, 1e-3)
+    assert 75 * 60 <= record["seconds"] + record["caching_seconds"] < 86 * 60
+    assert not result.lora_follows
+    assert "block_1/attention/in/lora_up" in stored(result.final_model, "best")
 
 
 def test_lora_under_the_models_own_head_is_merged_for_transformers(flags, tmp_path):

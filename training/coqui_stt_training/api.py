@@ -3,13 +3,15 @@
 TensorFlow loads only once the flags and the data have passed, hence the imports inside functions.
 """
 
+import gc
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from coqui_stt_training.auditing.run import Prepared, prepare
 from coqui_stt_training.base import log
-from coqui_stt_training.base.cluster import find_cluster
+from coqui_stt_training.base.cluster import Cluster, find_cluster
 from coqui_stt_training.base.errors import DataError, FlagError
 from coqui_stt_training.base.heartbeat import activity
 from coqui_stt_training.checkpoints.calibration import read_calibration
@@ -27,7 +29,7 @@ from coqui_stt_training.decoding.decoders import beam_for_tests, make_decoder
 from coqui_stt_training.evaluation.long_form import transcribe_clip
 from coqui_stt_training.evaluation.reporting import check_report_flags
 from coqui_stt_training.evaluation.results import SetResult
-from coqui_stt_training.exporting.plan import check_model, mention_unused_flags, plan_export
+from coqui_stt_training.exporting.plan import Plan, check_model, mention_unused_flags, plan_export
 from coqui_stt_training.inference.examples import ModelOutput
 from coqui_stt_training.models.recipe import with_recipe
 from coqui_stt_training.nn.runtime import start_tensorflow
@@ -73,15 +75,24 @@ def train(config: SttConfig) -> "TrainingResult":
             log.warn(f"--{name} has no effect without --dev_files.")
     plan = plan_export(config) if config.export_dir and cluster.is_chief else None
     with locked(Path(config.save_checkpoint_dir)) if cluster.is_chief else nullcontext():
-        prepared = prepare(config, "train", is_chief=cluster.is_chief)
-        if plan:
-            check_model(config, plan, prepared.choice.spec)
-        config = with_recipe(config, prepared.choice.spec)
-        with activity("loading TensorFlow"):
-            start_tensorflow(config)
-            from coqui_stt_training.training.session import run_training
+        result = _run(config, plan, cluster)
+        if not result.lora_follows:
+            return result
+        gc.collect()  # The first run's model.
+        second = _run(config.overriding({"load_train": "auto"}), plan, cluster)
+        return replace(second, training_seconds=result.training_seconds + second.training_seconds)
 
-        return run_training(config, prepared, cluster)
+
+def _run(config: SttConfig, plan: Plan | None, cluster: Cluster) -> "TrainingResult":
+    prepared = prepare(config, "train", is_chief=cluster.is_chief)
+    if plan:
+        check_model(config, plan, prepared.choice.spec)
+    config = with_recipe(config, prepared.choice.spec)
+    with activity("loading TensorFlow"):
+        start_tensorflow(config)
+        from coqui_stt_training.training.session import run_training
+
+    return run_training(config, prepared, cluster)
 
 
 def evaluate(config: SttConfig, *, lexicon: bool = False) -> list[SetResult]:

@@ -76,7 +76,8 @@ def run_audit(config: SttConfig, purpose: Purpose) -> Audit:
     }
     time = parse_seconds("max_time", config.max_time)
     held_out = seconds["dev"] + seconds["metrics"]
-    budget = Budget(seconds["train"], held_out, time, config.frozen_precision)
+    has_other_limit = bool(config.max_steps) or config.is_set("epochs")
+    budget = Budget(seconds["train"], held_out, time, config.frozen_precision, has_other_limit)
     if model.choice and budget.training_audio:
         choice = with_adaptation(model.choice, config.part(ModelFlags), budget)
         model = CheckedModel(choice, choice.spec, choice.spec.alphabet)

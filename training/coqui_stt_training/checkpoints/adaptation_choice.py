@@ -7,7 +7,7 @@ from coqui_stt_training.base import log
 from coqui_stt_training.base.cluster import find_cluster
 from coqui_stt_training.base.errors import FlagError
 from coqui_stt_training.base.machine import has_gpu
-from coqui_stt_training.checkpoints.model_choice import ModelChoice
+from coqui_stt_training.checkpoints.model_choice import ModelChoice, Stage
 from coqui_stt_training.config.model_flags import ModelFlags
 from coqui_stt_training.hub.base_model import identify
 from coqui_stt_training.models.encoder import EncoderSpec
@@ -17,9 +17,13 @@ from coqui_stt_training.nn.speed import operations_a_second
 # Characters need about this frame rate: at 80 ms, fast speech has more letters than frames.
 _LONGEST_FRAME_SECONDS, _UPSAMPLED_FRAME_SECONDS = 0.04, 0.027
 _HEAD_WIDTH, _HEAD_BLOCKS, _MIXED_LAYERS = 192, 4, 4
-_CACHING_SHARE = 0.65
-_MOST_COPIES = 5
-_FEWEST_LORA_EPOCHS = 5
+# Of the time: the most that one copy of the cache may take, and the most for several.
+_FIRST_COPY_SHARE, _CACHING_SHARE = 0.65, 0.45
+_MOST_COPIES, _FEWEST_COPIES_BEFORE_LORA = 5, 3
+# An epoch's cost in passes through one frozen layer: of the head, and of a layer with LoRA.
+_HEAD_PASSES, _LORA_PASSES = 2.5, 2.8
+_HEAD_EPOCHS_BEFORE_LORA, _FEWEST_LORA_EPOCHS, _AMPLE_LORA_EPOCHS = 60, 3, 20
+_LEAST_HEAD_SHARE = 0.1
 _PLANNED_SECONDS = 2 * 3600
 
 
@@ -30,6 +34,8 @@ class Budget(NamedTuple):
     dev_audio: float
     time: float
     frozen_precision: str = "auto"
+    has_other_limit: bool = False
+    """Whether epochs or steps may end the run before its time."""
 
 
 def with_adaptation(choice: ModelChoice, config: ModelFlags, budget: Budget) -> ModelChoice:
@@ -38,23 +44,32 @@ def with_adaptation(choice: ModelChoice, config: ModelFlags, budget: Budget) -> 
     if not isinstance(spec, EncoderSpec) or choice.checkpoint is None:
         return choice
     is_published = choice.checkpoint.is_published
-    if not is_published and not _asks_for_change(config, spec):
-        return choice
-    if choice.continues:
-        folder = choice.checkpoint.prefix.parent
-        raise FlagError(
-            f"{folder} was trained with --adaptation {spec.tuning.method} and other settings. To "
-            f"go on from it, give --load_checkpoint_dir {folder} and a new --save_checkpoint_dir."
-        )
+    stage = Stage.of(choice.checkpoint.training) if choice.continues else Stage()
+    if choice.resumes or not (is_published or stage.lora_follows):
+        if not _asks_for_change(config, spec):
+            return choice
+        if choice.continues:
+            folder = choice.checkpoint.prefix.parent
+            raise FlagError(
+                f"{folder} was trained with --adaptation {spec.tuning.method} and other settings. "
+                f"To go on from it, give --load_checkpoint_dir {folder} and a new "
+                "--save_checkpoint_dir."
+            )
     has_head = not choice.dropped_layers
     method, reason = _choose_method(config, spec, has_head, is_published)
+    if stage.lora_follows and config.adaptation == "auto":
+        method, reason, stage = "lora", "the head is trained", Stage(1 - stage.time_share)
+    else:
+        stage = Stage()
     in_8_bits = method != "full" and spec.suits_8_bits(budget.frozen_precision)
-    planner = _Planner(spec, config, budget, in_8_bits)
+    planner = _Planner(spec, config, budget, in_8_bits, stage)
     needs_upsampling = spec.frame_seconds > _LONGEST_FRAME_SECONDS and not spec.alphabet.piece_count
     is_headless = not has_head and (method != "full" or needs_upsampling)
     gets_head = not spec.tuning.mixed_layers and (method == "head" or is_headless)
     if gets_head:
         planner.add_head(keeps_all_layers=method == "full")
+    if gets_head and method == "head" and config.adaptation == "auto":
+        planner.leave_time_for_lora()
     planner.choose_layers(method)
     if method == "full":
         planner.change(base=Base())
@@ -63,7 +78,7 @@ def with_adaptation(choice: ModelChoice, config: ModelFlags, budget: Budget) -> 
     if planner.spec != spec or reason:
         log.info(planner.explanation(reason))
     dropped = (*(choice.dropped_layers or ("output",) * gets_head),)
-    return replace(choice, spec=planner.spec, dropped_layers=dropped)
+    return replace(choice, spec=planner.spec, dropped_layers=dropped, stage=planner.stage)
 
 
 def _asks_for_change(config: ModelFlags, spec: EncoderSpec) -> bool:
@@ -98,11 +113,13 @@ def _choose_method(
 
 
 class _Planner:
-    def __init__(self, spec: EncoderSpec, config: ModelFlags, budget: Budget, in_8_bits: bool) -> None:
-        self.spec = spec
+    def __init__(
+        self, spec: EncoderSpec, config: ModelFlags, budget: Budget, in_8_bits: bool, stage: Stage
+    ) -> None:
+        self.spec, self.stage = spec, stage
         self._in_8_bits = in_8_bits
         self._config = config
-        self._budget = budget._replace(time=budget.time or _PLANNED_SECONDS)
+        self._budget = budget
         self._full_depth = spec.encoder_layers
         self._layer_operations = sum(spec.operations_a_second()) / spec.encoder_layers
 
@@ -113,7 +130,7 @@ class _Planner:
         spec, budget, depth = self.spec, self._budget, self._full_depth
         if not (keeps_all_layers or self._config.encoder_layers):
             audio = budget.training_audio + budget.dev_audio
-            affordable = int(_CACHING_SHARE * budget.time / self._seconds(1, audio))
+            affordable = int(_FIRST_COPY_SHARE * self._time / self._seconds(1, audio))
             depth = max(min(round(spec.useful_depth * depth), affordable), depth // 3, 1)
             depth = min(max([depth, *self._config.tuned_layers]), self._full_depth)
         if spec.alphabet.piece_count and not self._config.is_set("bpe_vocab_size"):
@@ -124,6 +141,18 @@ class _Planner:
         self.change(mixed_layers=mixed, head_width=_HEAD_WIDTH, head_blocks=_HEAD_BLOCKS)
         if self.spec.frame_seconds > _LONGEST_FRAME_SECONDS and not spec.alphabet.piece_count:
             self.change(upsampling=round(self.spec.frame_seconds / _UPSAMPLED_FRAME_SECONDS))
+
+    def leave_time_for_lora(self) -> None:
+        """If that is enough for a few epochs through the top half."""
+        budget, depth = self._budget, self.spec.encoder_layers
+        copies = self._copies_before_lora()
+        caching = self._seconds(depth, copies * budget.training_audio + budget.dev_audio)
+        epoch = self._seconds(_HEAD_PASSES, budget.training_audio)
+        head = caching + _HEAD_EPOCHS_BEFORE_LORA * epoch
+        lora = caching / 2 + _FEWEST_LORA_EPOCHS * self._lora_epoch(depth / 2)
+        if head + lora < budget.time and not budget.has_other_limit:
+            # A step of a small head has a fixed cost too, which is not reckoned here.
+            self.stage = Stage(max(head / budget.time, _LEAST_HEAD_SHARE), lora_follows=True)
 
     def choose_layers(self, method: str) -> None:
         config, budget, depth = self._config, self._budget, self.spec.encoder_layers
@@ -141,16 +170,15 @@ class _Planner:
         if method == "head":
             first, last = depth + 1, depth
         elif method == "lora" and not config.tuned_layers:
-            # A step costs two passes through each layer that has a low-rank term.
-            epochs = _FEWEST_LORA_EPOCHS * self._seconds(2, budget.training_audio)
-            affordable = int((1 - _CACHING_SHARE) * budget.time / epochs)
-            first = depth + 1 - max(1, min(affordable, depth // 2))
+            first = depth + 1 - self._lora_depth()
         self.change(method=method, cached_layers=first - 1, top_frozen_layers=depth - last)
         self.change(lora_rank=config.lora_rank if method == "lora" else 0, cached_copies=1)
         if first > 1:
-            spare = _CACHING_SHARE * budget.time - self._seconds(first - 1, budget.dev_audio)
-            copies = int(spare / self._seconds(first - 1, budget.training_audio))
-            self.change(cached_copies=config.cached_copies or max(1, min(copies, _MOST_COPIES)))
+            share = _CACHING_SHARE if method == "head" else _CACHING_SHARE / 3
+            spare = share * self._time - self._seconds(first - 1, budget.dev_audio)
+            copies = min(int(spare / self._seconds(first - 1, budget.training_audio)), _MOST_COPIES)
+            copies = self._copies_before_lora() if self.stage.lora_follows else max(1, copies)
+            self.change(cached_copies=config.cached_copies or copies)
         elif config.cached_copies:
             log.warn("--cached_copies has no effect: no layer is frozen and cached.")
 
@@ -172,9 +200,32 @@ class _Planner:
             lines.append(f"  Layers {tuning.cached_layers + 1} to {last} learn {how}.")
         if tuning.mixed_layers:
             lines.append(f"  The head reads layers {', '.join(map(str, tuning.mixed_layers))}.")
+        if self.stage.lora_follows:
+            lines.append(f"  After {self._time / 60:.1f} minutes, LoRA goes on from that head.")
         return "\n".join(lines)
 
-    def _seconds(self, layers: int, audio: float) -> float:
+    @property
+    def _time(self) -> float:
+        return self.stage.time_share * (self._budget.time or _PLANNED_SECONDS)
+
+    def _copies_before_lora(self) -> int:
+        budget, depth = self._budget, self.spec.encoder_layers
+        cheap = int(_CACHING_SHARE / 4 * budget.time / self._seconds(depth, budget.training_audio))
+        return self._config.cached_copies or min(
+            max(cheap, _FEWEST_COPIES_BEFORE_LORA), _MOST_COPIES
+        )
+
+    def _lora_depth(self) -> int:
+        """The top half; fewer if time is short, and up to three quarters if it is ample."""
+        depth, layer_epochs = self.spec.encoder_layers, self._time / self._lora_epoch(1)
+        fewest = min(depth // 2, int(layer_epochs / _FEWEST_LORA_EPOCHS))
+        return max(1, fewest, min(3 * depth // 4, int(layer_epochs / _AMPLE_LORA_EPOCHS)))
+
+    def _lora_epoch(self, layers: float) -> float:
+        views = 2 if self.spec.tuning.mixed_layers else 1  # For the consistency term.
+        return self._seconds(_LORA_PASSES * views * layers, self._budget.training_audio)
+
+    def _seconds(self, layers: float, audio: float) -> float:
         """That it takes to run so many layers on so many seconds."""
         operations = layers * self._layer_operations * max(audio, 1e-3)
         return operations / operations_a_second(self._in_8_bits)

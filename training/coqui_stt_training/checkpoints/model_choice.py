@@ -1,6 +1,8 @@
 """Decides which model and alphabet a command uses, from its flags and its checkpoint."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import CheckpointError, FlagError
@@ -23,6 +25,18 @@ from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.text.alphabet import Alphabet
 
 
+class Stage(NamedTuple):
+    """One command may be two runs: of a head, and then of LoRA under that head."""
+
+    time_share: float = 1.0
+    """Of --max_time."""
+    lora_follows: bool = False
+
+    @classmethod
+    def of(cls, record: Mapping[str, Any]) -> "Stage":
+        return cls(**{name: record[name] for name in cls._fields if name in record})
+
+
 @dataclass(frozen=True)
 class ModelChoice:
     spec: ModelSpec
@@ -30,6 +44,7 @@ class ModelChoice:
     continues: bool = False
     """Whether the checkpoint is this save folder's own history, and not a source to adapt."""
     dropped_layers: tuple[str, ...] = ()
+    stage: Stage = field(default_factory=Stage)
 
     @property
     def resumes(self) -> bool:

@@ -208,10 +208,10 @@ class EncoderSpec(ModelSpec):
         }
         if tuning.cached_copies > 1:
             recipe["speed_perturbation"] = 0.1
-        if tuning.method == "lora":
-            recipe |= {"learning_rate": 1e-3, "warmup_steps": 100, "best_metric": "cer"}
-        if tuning.method == "head":
-            recipe |= _HEAD_RECIPE | ({} if by_count else {"batch_seconds": 8})
+        if tuning.method != "full":
+            recipe |= _LORA_RECIPE if tuning.method == "lora" else _HEAD_RECIPE
+            recipe |= {} if by_count else {"batch_seconds": 12}
+            recipe |= {"consistency_weight": 0.3} if tuning.mixed_layers else {}
         return recipe
 
     def dropout_rates(self, config: ModelFlags) -> dict[str, float]:
@@ -231,17 +231,22 @@ class EncoderSpec(ModelSpec):
         return values
 
 
-_HEAD_RECIPE = {
+_LORA_RECIPE = {
+    "learning_rate": 1e-3,
+    "warmup_steps": 50,
+    "weight_decay": 0.1,
+    "ema_decay": 0.995,
+    "dropout_rate": 0.1,
+    "time_warp": 0.15,
+    "time_mask_share": 0.25,
+    "best_metric": "cer",
+}
+_HEAD_RECIPE = _LORA_RECIPE | {
     "learning_rate": 3e-3,
     "warmup_steps": 150,
     "weight_decay": 0.15,
     "ema_decay": 0.998,
-    "dropout_rate": 0.1,
-    "time_warp": 0.15,
-    "time_mask_share": 0.1,
     "band_mask_share": 0.25,
-    "consistency_weight": 0.3,
-    "best_metric": "cer",
     "memory_cache_mb": 0,
 }
 

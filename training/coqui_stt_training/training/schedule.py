@@ -27,8 +27,8 @@ class Schedule:
             shares.append(epochs / self._epochs if self._epochs else 1.0)
         if self.flags.max_steps:
             shares.append(state.run_step / self.flags.max_steps)
-        if self._seconds:
-            left = max(self._seconds - state.caching_seconds, _LEAST_TRAINING_SHARE * self._seconds)
+        if seconds := self._seconds * state.time_share:
+            left = max(seconds - state.caching_seconds, _LEAST_TRAINING_SHARE * seconds)
             shares.append(state.seconds / left)
         return min(1.0, max(shares))
 

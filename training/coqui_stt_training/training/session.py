@@ -51,6 +51,8 @@ class TrainingResult:
     last_dev: SetResult | None
     training_seconds: float = 0.0
     """With validation and saving, and without the start-up."""
+    lora_follows: bool = False
+    """Whether the same command has a second run to make."""
 
 
 def run_training(config: SttConfig, prepared: Prepared, cluster: Cluster) -> TrainingResult:
@@ -75,6 +77,8 @@ def run_training(config: SttConfig, prepared: Prepared, cluster: Cluster) -> Tra
         log.info("STARTING Optimization")
         began = time.monotonic()
         _fill_cache(loop)
+        if loop.state.time_share < 1 and not (loop.state.lora_follows or loop.state.run_step):
+            loop.selection.validate(loop.trackers)  # The head stays the best until LoRA beats it.
         final_model = loop.run()
         if cache := loop.training_set.encoder_cache:
             cache.discard()
@@ -82,7 +86,8 @@ def run_training(config: SttConfig, prepared: Prepared, cluster: Cluster) -> Tra
     seconds = time.monotonic() - began
     log.info(f"FINISHED optimization in {timedelta(seconds=seconds)}")
     loop.stop.check()
-    return TrainingResult(loop.state.step, final_model, loop.selection.last_dev, seconds)
+    state, last_dev = loop.state, loop.selection.last_dev
+    return TrainingResult(state.step, final_model, last_dev, seconds, state.lora_follows)
 
 
 def _assemble(config: SttConfig, prepared: Prepared, replicas: Replicas, stack: ExitStack) -> Loop:

@@ -26,6 +26,9 @@ class RunState:
     flags: dict[str, Any] = field(default_factory=dict)
     """Those given at the last start."""
     finished: bool = False
+    time_share: float = 1.0
+    lora_follows: bool = False
+    """These two are the run's `Stage`."""
 
     step: int = 0
     epoch: int = 0
@@ -83,6 +86,7 @@ def initial_state(choice: ModelChoice, config: SttConfig) -> RunState:
     else:
         step = checkpoint.step if checkpoint else 0
         state = RunState(step=step, first_step=step, epoch=stored.epoch, first_epoch=stored.epoch)
+        state.time_share, state.lora_follows = choice.stage
         state.origin = stored.origin if choice.continues and record else run_origin(config)
         state.lineage = stored.lineage if choice.continues else secrets.token_hex(8)
         if choice.continues:
@@ -94,7 +98,9 @@ def initial_state(choice: ModelChoice, config: SttConfig) -> RunState:
     if "warmup_steps" in changed:
         state.warmed_up_at = None
     state.load_train, state.flags = config.load_train, given
-    _choose_learning_rate(state, checkpoint, config, changed)
+    # The rate of a head does not suit the LoRA that is added to it.
+    is_whole = checkpoint and all(name in checkpoint.bundle for name in choice.spec.added_weights())
+    _choose_learning_rate(state, checkpoint if is_whole else None, config, changed)
     return state
 
 
