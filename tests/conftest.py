@@ -6,6 +6,8 @@ from hypothesis import settings
 from coqui_stt_training.base import log
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# The tests run each compiled step only a few times, so compiling it is what takes the time.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

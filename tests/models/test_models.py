@@ -40,6 +40,10 @@ def model(request):
 
 @pytest.fixture
 def batch(model):
+    return example_batch(model)
+
+
+def example_batch(model):
     generator = np.random.default_rng(0)
     clips = [generator.standard_normal((n, model.spec.front_end.width), "f") for n in (31, 19, 50)]
     clips[0][5:9] = 0

@@ -41,8 +41,9 @@ def test_mixed_precision_computes_in_16_bits_under_a_scale_that_cancels_out(
 ):
     # A large epsilon keeps Adam from magnifying rounding errors.
     flags = without(flags, "dev_files") | {"epsilon": 1.0, "learning_rate": 0.01, "epochs": 1}
+    flags["backend"] = "packed"
     monkeypatch.setattr(kernels, "usable", lambda: False)
-    monkeypatch.setattr(precision, "has_fast_float16", lambda: True)
+    monkeypatch.setattr(precision, "has_gpu", lambda: True)
     train(flags)
     factors, matmul = set(), tf.matmul
     monkeypatch.setattr(tf, "matmul", lambda a, b, **o: factors.add(a.dtype) or matmul(a, b, **o))

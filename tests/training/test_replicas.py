@@ -56,8 +56,9 @@ def two_workers(flags, by_tf_config):
         yield workers
 
 
-def test_two_devices_give_the_weights_of_one_with_the_doubled_batch(flags, tmp_path):
-    command = [sys.executable, "-c", _ON_TWO_DEVICES, *as_arguments(flags)]
+@pytest.mark.parametrize("backend", ["packed", "padded"])
+def test_two_devices_give_the_weights_of_one_with_the_doubled_batch(flags, tmp_path, backend):
+    command = [sys.executable, "-c", _ON_TWO_DEVICES, *as_arguments(flags | {"backend": backend})]
     output = subprocess.check_output(command, text=True)
     assert "Training on 2 devices" in output
     assert_as_one_doubled_batch(flags, tmp_path, output)

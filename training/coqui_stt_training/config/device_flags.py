@@ -10,6 +10,19 @@ from coqui_stt_training.config.flags import Flags
 class DeviceFlags(Flags):
     """Devices"""
 
+    backend: str = flag(
+        "auto",
+        "For training. packed: our CPU kernels. padded: compiled by XLA. auto: padded on a GPU.",
+        choices=("auto", "packed", "padded"),
+    )
+    precision: str = flag(
+        "auto",
+        "Of training's matrix products. auto: the GPU's 16-bit type, but float32 for DeepSpeech.",
+        choices=("auto", "float32", "bfloat16", "float16"),
+    )
+    activation_checkpointing: bool = flag(
+        False, "In the padded back end, run each block again for its gradient, to save memory."
+    )
     inter_op_parallelism_threads: int = flag(
         0, "Operations run at once; 0 automatic.", least=0, most=MOST_THREADS
     )
@@ -18,7 +31,7 @@ class DeviceFlags(Flags):
     )
     batch_parts: int = flag(
         1,
-        "On a CPU, run each training batch as N parts, one a core: for small models.",
+        "Packed on a CPU, run each training batch as N parts, one a core: for small models.",
         least=1,
         most=MOST_THREADS,
     )

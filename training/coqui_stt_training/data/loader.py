@@ -16,7 +16,7 @@ from coqui_stt_training.data.batch import Batch, Example
 from coqui_stt_training.data.batching import Indices
 from coqui_stt_training.data.sample import Dataset, Sample
 
-_MOST_THREADS = 8
+_MOST_THREADS = 16
 _SECONDS_TO_ABANDON_A_READ = 3
 
 T = TypeVar("T")

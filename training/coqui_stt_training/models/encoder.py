@@ -4,7 +4,7 @@ import hashlib
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -135,13 +135,16 @@ class EncoderSpec(ModelSpec):
         for number in range(tuning.cached_layers, self.encoder_layers):
             if number in tuning.mixed_layers:
                 mixed.append(ops.layer_norm(x, None))
-            is_tuned = number < self.encoder_layers - tuning.top_frozen_layers
-            x = self.block(ops.with_lora(tuning.lora_rank * is_tuned), x, f"block_{number}")
+            x = ops.block(partial(self._tuned_block, number=number), x)
         if tuning.mixed_layers:
             x = convolutional_head(ops, [*mixed, ops.layer_norm(x, None)], tuning)
         else:
             x = self.top(ops, x)
         return Logits(ops.linear(x, "output", self.classes))
+
+    def _tuned_block(self, ops: Ops, x: Frames, number: int) -> Frames:
+        is_tuned = number < self.encoder_layers - self.tuning.top_frozen_layers
+        return self.block(ops.with_lora(self.tuning.lora_rank * is_tuned), x, f"block_{number}")
 
     def _run_cached_layers(self, ops: Ops, features: Frames) -> Frames:
         """Side by side: the lower layers that the head mixes, and then the last as it is."""

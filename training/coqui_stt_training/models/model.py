@@ -15,6 +15,8 @@ from coqui_stt_training.nn.backends.packed.clips import Clips
 from coqui_stt_training.nn.backends.packed.fused import FusedOps
 from coqui_stt_training.nn.backends.packed.quantized import QuantizedMatrix
 from coqui_stt_training.nn.backends.packed.reference import ReferenceOps
+from coqui_stt_training.nn.backends.padded.clips import PaddedClips
+from coqui_stt_training.nn.backends.padded.ops import PaddedOps, RecomputingOps
 from coqui_stt_training.nn.ops import Frames, Logits, Ops, Shapes, Tensor
 
 StoredWeights = Callable[[str], Floats | None]
@@ -53,16 +55,20 @@ class Model:
         clips: Clips,
         dropout: Mapping[str, float] | None = None,
         product_type: tf.DType = tf.float32,
+        recomputes: bool = False,
     ) -> Logits:
         """Call it inside a `tf.function`. With `dropout` it trains, and `clips` needs seeds.
 
-        `features` and the logits are [clips, frames, width], padded with zeros.
+        `features` and the logits are [clips, frames, width], padded with zeros. The kind of
+        `clips` decides the back end.
         """
 
         def padded(x: Frames) -> Frames:
             return replace(x, values=x.time.unpack(x.values))
 
-        ops = _fastest_ops()(self.weights, dropout, product_type)
+        padded_ops = RecomputingOps if recomputes else PaddedOps
+        back_end = padded_ops if isinstance(clips, PaddedClips) else _fastest_ops()
+        ops = back_end(self.weights, dropout, product_type)
         packed = Frames(clips.pack(features), self.spec.front_end.width, clips)
         final, intermediate = self.spec.network(ops, packed)
         return Logits(padded(final), tuple((share, padded(x)) for share, x in intermediate))

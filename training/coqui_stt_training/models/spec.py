@@ -113,6 +113,10 @@ class ModelSpec(ABC):
         return self.front_end.hop_ms * subsampling(self._outline[1]) / 1000
 
     @property
+    def is_recurrent(self) -> bool:
+        return self._outline[0].is_recurrent
+
+    @property
     def parameter_count(self) -> int:
         return sum(map(math.prod, self.weight_shapes().values()))
 

@@ -8,7 +8,7 @@ an underscore. The operations are coarse so that a back end can fuse them.
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -93,6 +93,10 @@ class Ops(ABC):
         adapted = copy.copy(self)
         adapted._lora_rank = rank
         return adapted
+
+    def block(self, network: Callable[["Ops", Frames], Frames], x: Frames) -> Frames:
+        """One of a stack, which keeps the shape. A back end may run it again to save memory."""
+        return network(self, x)
 
     def linear(
         self,

@@ -30,7 +30,7 @@ def start_tensorflow(config: SttConfig) -> None:
         try:
             gpus = tf.config.list_physical_devices("GPU")
             # On a CPU the cores either share each operation or take a part of the batch each.
-            parts = 0 if gpus else config.batch_parts
+            parts = 0 if gpus or config.backend == "padded" else config.batch_parts
             within = config.intra_op_parallelism_threads or (1 if parts > 1 else usable_cores())
             threads = tf.config.threading
             threads.set_intra_op_parallelism_threads(within)

@@ -9,7 +9,7 @@ from coqui_stt_training.base.errors import Diverged, SttError
 from coqui_stt_training.data.batch import Batch, Example
 from coqui_stt_training.training.precision import LOWEST_SCALE, scale_after_success
 from coqui_stt_training.training.state import RunState
-from coqui_stt_training.training.step import TrainingStep
+from coqui_stt_training.training.step import Step
 
 _MOST_REJECTED_IN_A_ROW = 10
 
@@ -17,7 +17,7 @@ _MOST_REJECTED_IN_A_ROW = 10
 @dataclass
 class DivergenceGuard:
     state: RunState
-    step: TrainingStep
+    step: Step
     last_rejected_step: int = -1
     _finite_clip: Example | None = None
     """The shortest clip of the steps that were applied."""
@@ -28,13 +28,13 @@ class DivergenceGuard:
         self._finite_clip = min(clips, key=lambda clip: len(clip.features), default=None)
         self._has_unchecked_weights = True
         self.state.rejected_steps = 0
-        self.state.loss_scale = scale_after_success(self.state.loss_scale, self.state.step + 1)
+        self.state.loss_scale = scale_after_success(self.state.loss_scale, self.state.step)
 
     def reject(self, losses: Sequence[tuple[str, float]], best_folder: str) -> None:
         """`best_folder` is where a best checkpoint lies, if there is one."""
         state, broken = self.state, [name for name, loss in losses if not math.isfinite(loss)]
         self.check_weights()
-        self.last_rejected_step = state.step
+        self.last_rejected_step = state.step - 1
         if state.loss_scale > LOWEST_SCALE and not broken:
             # An overflow in 16 bits: this is how the scale finds its level.
             state.loss_scale /= 2
@@ -55,12 +55,10 @@ class DivergenceGuard:
         """They are to blame if a clip's loss or gradient was finite and no longer is."""
         if not self._has_unchecked_weights or self._finite_clip is None:
             return
-        for gradients in self.step.gradients([[self._finite_clip]]):
-            values = [gradients.norm(), *(loss for _, loss in gradients.losses)]
-            if not all(map(math.isfinite, values)):
-                raise Diverged(
-                    f"Training diverged by step {self.state.step}, and those weights were not "
-                    f"saved. Run the same command with a --learning_rate below "
-                    f"{self.state.learning_rate:g}."
-                )
+        if not math.isfinite(self.step.trial([self._finite_clip]).norm):
+            raise Diverged(
+                f"Training diverged by step {self.state.step}, and those weights were not "
+                f"saved. Run the same command with a --learning_rate below "
+                f"{self.state.learning_rate:g}."
+            )
         self._has_unchecked_weights = False

@@ -1,6 +1,5 @@
 """A batch's gradients, with the small tensors joined so that handling them takes few operations."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,7 +19,11 @@ class Gradients:
         return Gradients(tensors, self.losses + other.losses)
 
     def norm(self) -> float:
-        return math.sqrt(2 * sum(float(tf.nn.l2_loss(tensor)) for tensor in self.tensors))
+        return float(global_norm(self.tensors))
+
+
+def global_norm(tensors: Sequence[tf.Tensor]) -> tf.Tensor:
+    return tf.sqrt(2 * tf.add_n([tf.nn.l2_loss(tensor) for tensor in tensors]))
 
 
 class Layout:

@@ -2,15 +2,22 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 from coqui_stt_training.base import log
-from coqui_stt_training.base.errors import AuditRefused, CheckpointError, Diverged, Stopped
+from coqui_stt_training.base.errors import (
+    AuditRefused,
+    CheckpointError,
+    Diverged,
+    Stopped,
+    SttError,
+)
 from coqui_stt_training.base.heartbeat import activity
 from coqui_stt_training.data.batch import Batch
 from coqui_stt_training.data.loader import Loader
@@ -23,10 +30,24 @@ from coqui_stt_training.training.saver import Saver
 from coqui_stt_training.training.schedule import Schedule
 from coqui_stt_training.training.signals import StopRequest
 from coqui_stt_training.training.state import RunState
-from coqui_stt_training.training.step import TrainingStep
+from coqui_stt_training.training.step import Outcome, Step, StepInput
 from coqui_stt_training.training.trackers.group import Trackers
 from coqui_stt_training.training.training_set import StepPlan, TrainingSet
 from coqui_stt_training.training.watchdog import Watchdog
+
+# The share of recent time spent waiting for batches, above which the progress line says so.
+_NOTABLE_WAIT, _WAIT_SMOOTHING = 0.25, 0.05
+
+
+class _Taken(NamedTuple):
+    """A step whose outcome has not been read."""
+
+    number: int
+    outcome: Callable[[], Outcome]
+    batches: list[Batch]
+    audio_seconds: float
+    rate: float
+    waited_seconds: float
 
 
 @dataclass
@@ -35,7 +56,7 @@ class Loop:
     replicas: Replicas
     training_set: TrainingSet
     loader: Loader
-    step: TrainingStep
+    step: Step
     guard: DivergenceGuard
     schedule: Schedule
     selection: ModelSelection
@@ -47,7 +68,10 @@ class Loop:
     _clock_zero: float | None = None
     """When the run would have started, had it never been stopped."""
     _stepped_at: float = field(default_factory=time.monotonic)
-    _is_updating: bool = False
+    _unread: _Taken | None = None
+    _waiting_share: float = 0.0
+    _is_save_due: bool = False
+    """By the chief's clock, since reading a step's outcome takes all workers."""
 
     def run(self) -> Path:
         """Returns the folder of the final model."""
@@ -58,7 +82,9 @@ class Loop:
             raise
         except (Stopped, Exception) as error:
             # Only a failure inside an update leaves something half done.
-            if not self._is_updating:
+            if not self.step.is_updating:
+                with suppress(SttError):
+                    self._settle()
                 saved = self._save()
                 with suppress(OSError):
                     log.info(f"Saved {saved}. Run the same command to go on from there.")
@@ -91,74 +117,93 @@ class Loop:
 
     def _train(self, plan: list[StepPlan]) -> None:
         state, period = self.state, self.schedule.flags.validate_every_steps
-        steps = self.training_set.steps(plan, state, self.loader)
+        steps = self.step.inputs(self.training_set.steps(plan, state, self.loader))
         with show_phase(TRAINING, state.run_epoch, len(plan), self.bars) as update:
             while True:
-                update(state.position, state.loss_sum / max(1, state.loss_clips))
                 if period and state.run_step and state.run_step % period == 0:
                     self._validate()
-                if state.position == len(plan) or self._is_over(plan):
+                if is_last := state.position == len(plan) or self._is_over(plan):
+                    self._settle()
+                update(state.position, state.loss_sum / max(1, state.loss_clips), self._remark())
+                if is_last:
                     return
                 self.stop.check()
-                if self.saver.is_due():
+                if self._is_save_due:
                     self._save()
                 self._step(steps, plan)
+
+    def _remark(self) -> str:
+        is_notable = self._waiting_share > _NOTABLE_WAIT
+        return f" | Waiting for data: {self._waiting_share:.0%} of the time" * is_notable
 
     def _is_over(self, plan: list[StepPlan]) -> bool:
         return self.state.stopped_early or self.schedule.progress(self.state, len(plan)) >= 1
 
     def _save(self) -> Path:
+        self._settle()
+        self._is_save_due = False
         self.guard.check_weights()
         self.watchdog.waiting_for("a checkpoint to be written")
         with activity("saving a checkpoint"):
             return self.saver.save_last()
 
-    def _step(self, steps: Iterator[list[Batch]], plan: list[StepPlan]) -> None:
-        state, seconds = self.state, self.training_set.dataset.seconds
+    def _step(self, steps: Iterator[StepInput], plan: list[StepPlan]) -> None:
+        state, began = self.state, time.monotonic()
         planned = [index for batch in plan[state.position] for index in batch]
         self.watchdog.waiting_for(f"the data of step {state.step + 1}")
-        batches = next(steps)
+        inputs = next(steps)
+        waited, rate = time.monotonic() - began, self.schedule.learning_rate(state, len(plan))
         self.watchdog.waiting_for(f"step {state.step + 1} on {self.replicas.count} device(s)")
-        gradients = self.step.gradients(batches, 1 / len(planned), state.loss_scale)
-        gradients = self.step.all_reduce(gradients)
-        own_losses = [pair for device in gradients for pair in device.losses]
+        outcome = self.step.take(inputs, 1 / len(planned), rate, state.loss_scale)
         if self._clock_zero is None:
             # The first step also traces the model. That is start-up, and not the schedule's time.
             self._clock_zero = time.monotonic() - state.seconds
-        reports = self.replicas.gather(
-            [own_losses, self.stop.received, time.monotonic() - self._clock_zero]
-        )
-        losses, signals, clocks = zip(*reports, strict=True)
-        rate, norm = self.schedule.learning_rate(state, len(plan)), gradients[0].norm()
-        every_loss = [pair for worker in losses for pair in worker]
-        total = sum(loss for _, loss in every_loss)
-        is_applied = bool(every_loss) and math.isfinite(total + norm)
-        if is_applied:
-            self._is_updating = True
-            self.step.update(gradients, norm, rate)
-            self._is_updating = False
-            self.guard.accept(batches)
-            state.loss_sum += math.fsum(loss for _, loss in every_loss)
-            state.loss_clips += len(every_loss)
-        elif every_loss:
-            self.guard.reject(every_loss, self.saver.folder if self.saver.best else "")
         state.step += 1
         state.position += 1
-        state.seconds = clocks[0]
-        self.stop.agreed = next(filter(None, signals), None)
+        audio_seconds = float(self.training_set.dataset.seconds[planned].sum())
+        taken = _Taken(state.step, outcome, inputs.batches, audio_seconds, rate, waited)
+        try:
+            self._settle()
+        finally:
+            self._unread = taken
+        if not self.step.reads_late:
+            self._settle()
+
+    def _settle(self) -> None:
+        """Reads the last step's outcome, and enters it in the run's state."""
+        state, taken, self._unread = self.state, self._unread, None
+        if taken is None or self._clock_zero is None:
+            return
+        own_losses, norm = taken.outcome()
+        clock = time.monotonic() - self._clock_zero
+        reports = self.replicas.gather([own_losses, self.stop.received, clock, self.saver.is_due()])
+        by_worker, signals, clocks, saves = zip(*reports, strict=True)
+        state.seconds, self._is_save_due = clocks[0], saves[0]
+        self.stop.agreed = self.stop.agreed or next(filter(None, signals), None)
         elapsed = time.monotonic() - self._stepped_at
         self._stepped_at += elapsed
-        if is_applied:
-            values = {
-                "step_loss": total / len(every_loss),
-                "learning_rate": rate,
-                "gradient_norm": norm,
-                "audio_seconds_per_second": float(seconds[planned].sum()) / elapsed,
-                "memory_mb": psutil.Process().memory_info().rss / 1e6,
-            }
-            self.trackers.scalars("train", state.step, values)
+        waiting = min(1.0, taken.waited_seconds / elapsed)
+        self._waiting_share += _WAIT_SMOOTHING * (waiting - self._waiting_share)
+        if not (losses := [pair for worker in by_worker for pair in worker]):
+            return
+        if not math.isfinite(norm):
+            self.guard.reject(losses, self.saver.folder if self.saver.best else "")
+            return
+        self.guard.accept(taken.batches)
+        total = math.fsum(loss for _, loss in losses)
+        state.loss_sum += total
+        state.loss_clips += len(losses)
+        values = {
+            "step_loss": total / len(losses),
+            "learning_rate": taken.rate,
+            "gradient_norm": norm,
+            "audio_seconds_per_second": taken.audio_seconds / elapsed,
+            "memory_mb": psutil.Process().memory_info().rss / 1e6,
+        }
+        self.trackers.scalars("train", taken.number, values)
 
     def _validate(self) -> None:
         if self.state.validated_step != self.state.step:
+            self._settle()
             self.guard.check_weights()
             self.selection.validate(self.trackers)

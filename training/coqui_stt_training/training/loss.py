@@ -1,5 +1,6 @@
 """What a training step minimises."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -24,15 +25,16 @@ class CtcLoss:
     """CTC, with any intermediate CTC and, for clips in two views, CR-CTC's consistency term."""
 
     consistency_weight: float = 0.0
+    ctc: Callable[[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor] = ctc_loss
 
     def __call__(
         self, logits: Logits, labels: tf.Tensor, label_lengths: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
         values, lengths = logits.final.values, logits.final.time.lengths
-        losses = ctc_loss(values, lengths, labels, label_lengths)
+        losses = self.ctc(values, lengths, labels, label_lengths)
         objective = losses * (1 - sum(share for share, _ in logits.intermediate))
         for share, inner in logits.intermediate:
-            objective += share * ctc_loss(inner.values, inner.time.lengths, labels, label_lengths)
+            objective += share * self.ctc(inner.values, inner.time.lengths, labels, label_lengths)
         total = tf.reduce_sum(objective)
         if not self.consistency_weight:
             return total, losses

@@ -1,6 +1,7 @@
 """Adam in TensorFlow 1's form and under its names, with clipping, weight decay and an EMA."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import tensorflow as tf
 
@@ -33,7 +34,9 @@ class Optimizer:
             self.published = model.with_copies_of(trainable)
             self._ema = {f"{name}/Unaveraged": weight for name, weight in self.trainable.items()}
             self._ema[_EMA_COUNT] = tf.Variable(0.0)
-        self._function = tf.function(self._update, autograph=False)
+        self._function = tf.function(
+            lambda joined, scalars: self.apply(joined, *tf.unstack(scalars)), autograph=False
+        )
 
     def tensors(self) -> dict[str, tf.Variable]:
         return {**self.published.weights, **self._adam, **self._ema}
@@ -62,13 +65,28 @@ class Optimizer:
     def update(self, gradients: Gradients, norm: float, rate: float) -> None:
         self._function(gradients.tensors, tf.constant([norm, rate]))
 
-    def _update(self, joined: Sequence[tf.Tensor], scalars: tf.Tensor) -> None:
-        config, adam, (norm, rate) = self._config, self._adam, tf.unstack(scalars)
+    def apply(
+        self,
+        joined: Sequence[tf.Tensor],
+        norm: tf.Tensor,
+        rate: tf.Tensor,
+        is_wanted: tf.Tensor | None = None,
+    ) -> None:
+        """Inside a `tf.function`. An update that is not wanted runs, and changes nothing.
+
+        A branch around it would make a GPU wait for the host.
+        """
+
+        def chosen(value: Any, neutral: float) -> Any:
+            return value if is_wanted is None else tf.where(is_wanted, value, neutral)
+
+        config, adam, rate = self._config, self._adam, chosen(rate, 0.0)
+        beta1, beta2 = chosen(config.beta1, 1.0), chosen(config.beta2, 1.0)
         powers = {name: tf.identity(adam[name]) for name in ("beta1_power", "beta2_power")}
         if config.grad_clip_norm:
             scale = config.grad_clip_norm / tf.maximum(norm, config.grad_clip_norm)
             joined = [gradient * scale for gradient in joined]
-        gradients = self.layout.split(joined)
+        gradients = self.layout.split([chosen(gradient, 0.0) for gradient in joined])
         for (name, weight), gradient in zip(self.trainable.items(), gradients, strict=True):
             if config.weight_decay and len(weight.shape) > 1:
                 weight.assign_sub(rate * config.weight_decay * weight, read_value=False)
@@ -77,18 +95,18 @@ class Optimizer:
                 m=adam[f"{name}/Adam"].handle,
                 v=adam[f"{name}/Adam_1"].handle,
                 lr=rate,
-                beta1=config.beta1,
-                beta2=config.beta2,
+                beta1=beta1,
+                beta2=beta2,
                 epsilon=config.epsilon,
                 grad=gradient,
                 **powers,
             )
-        adam["beta1_power"].assign(powers["beta1_power"] * config.beta1)
-        adam["beta2_power"].assign(powers["beta2_power"] * config.beta2)
+        adam["beta1_power"].assign(powers["beta1_power"] * beta1)
+        adam["beta2_power"].assign(powers["beta2_power"] * beta2)
         if config.ema_decay:
-            count = self._ema[_EMA_COUNT].assign_add(1.0)
+            count = self._ema[_EMA_COUNT].assign_add(chosen(1.0, 0.0))
             # A short memory at first, so that the average forgets the initial weights.
-            share = 1 - tf.minimum(config.ema_decay, count / (count + 9))
+            share = chosen(1 - tf.minimum(config.ema_decay, count / (count + 9)), 0.0)
             for name, weight in self.trainable.items():
                 average = self.published.weights[name]
                 average.assign_add(share * (weight - average), read_value=False)

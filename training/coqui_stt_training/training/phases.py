@@ -24,19 +24,21 @@ METRICS = Phase("Metrics", "Metrics for epoch {} on {}...", "Metrics for epoch {
 @contextmanager
 def show_phase(
     phase: Phase, epoch: int, steps: int, bars: bool, source: str = ""
-) -> Iterator[Callable[[int, float], None]]:
-    """Yields a function that takes the steps done and the mean loss so far."""
+) -> Iterator[Callable[..., None]]:
+    """Yields a function that takes the steps done, the mean loss so far, and any remark."""
     suffix = f" | Dataset: {source}" if source else ""
-    mean_loss = float("nan")
+    mean_loss, last_remark = float("nan"), ""
     if not bars:
         log.info(phase.line_before.format(epoch, source))
     with Progress(f"Epoch {epoch} | {phase.title:>10}", steps, show=bars) as progress:
 
-        def update(done: int, loss: float) -> None:
-            nonlocal mean_loss
-            mean_loss = loss
-            progress.update(done, f"Steps: {done} | Loss: {loss:f}{suffix}")
+        def update(done: int, loss: float, remark: str = "") -> None:
+            nonlocal mean_loss, last_remark
+            mean_loss, last_remark = loss, remark
+            progress.update(done, f"Steps: {done} | Loss: {loss:f}{suffix}{remark}")
 
         yield update
     if not bars:
         log.info(f"{phase.line_after.format(epoch, source)} - loss: {mean_loss:f}")
+        if last_remark:
+            log.info(last_remark.removeprefix(" | "))

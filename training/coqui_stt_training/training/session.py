@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
 from coqui_stt_training.auditing.run import Prepared
@@ -23,13 +24,15 @@ from coqui_stt_training.data.loader import Loader
 from coqui_stt_training.evaluation.results import SetResult
 from coqui_stt_training.inference.acoustic import AcousticModel
 from coqui_stt_training.models.encoder import CachedLayers
+from coqui_stt_training.nn.backends.padded.ctc import ctc_loss as compiled_ctc_loss
+from coqui_stt_training.training.compiled_step import CompiledStep, Programs
 from coqui_stt_training.training.divergence import DivergenceGuard
 from coqui_stt_training.training.encoder_cache import Clip, EncoderCache
 from coqui_stt_training.training.loop import Loop
 from coqui_stt_training.training.loss import CtcLoss
 from coqui_stt_training.training.model_selection import ModelSelection
 from coqui_stt_training.training.optimizer import Optimizer
-from coqui_stt_training.training.precision import choose_precision
+from coqui_stt_training.training.precision import choose_precision, first_loss_scale, is_padded
 from coqui_stt_training.training.probe import Probe, Workload, check_room_for_weights
 from coqui_stt_training.training.provenance import record_start
 from coqui_stt_training.training.replicas import Replicas
@@ -37,7 +40,7 @@ from coqui_stt_training.training.saver import Saver
 from coqui_stt_training.training.schedule import Schedule
 from coqui_stt_training.training.signals import StopRequest
 from coqui_stt_training.training.state import initial_state
-from coqui_stt_training.training.step import TrainingStep
+from coqui_stt_training.training.step import Step, TrainingStep
 from coqui_stt_training.training.training_set import TrainingSet
 from coqui_stt_training.training.validation import Validator
 from coqui_stt_training.training.watchdog import Watchdog
@@ -95,18 +98,18 @@ def _assemble(config: SttConfig, prepared: Prepared, replicas: Replicas, stack: 
     trainable = choice.spec.trainable(config.freeze_layers)
     if not config.skip_batch_test:
         check_room_for_weights(choice.spec, trainable, has_ema=config.ema_decay > 0)
+    dtype, padded = choose_precision(config, choice.spec.is_recurrent), is_padded(config)
     optimizers = _load_optimizers(choice, trainable, config, replicas.devices)
     state, stop = initial_state(choice, config), StopRequest(replicas.cluster.size == 1)
-    dtype, state.loss_scale = choose_precision(config.automatic_mixed_precision, state.loss_scale)
+    state.loss_scale = first_loss_scale(dtype, state.loss_scale)
     front_end, cache = optimizers[0].model.front_end, None
     if isinstance(front_end, CachedLayers):
         places = config.feature_cache, config.save_checkpoint_dir, replicas.cluster.index
         cache = stack.enter_context(closing(EncoderCache(front_end, *places)))
-    training_set = TrainingSet(prepared.train, optimizers[0].model, config, replicas, cache)
+    training_set = TrainingSet(prepared.train, optimizers[0].model, config, replicas, cache, padded)
     stack.callback(training_set.close)
     loader = stack.enter_context(Loader(prepared.bad_samples.report, stop.check))
-    loss, dropout = CtcLoss(config.consistency_weight), choice.spec.dropout_rates(config)
-    step = TrainingStep(loss, optimizers, replicas, dropout, config.batch_parts, dtype)
+    step = _make_step(config, optimizers, replicas, training_set, dtype)
     stack.callback(step.close)
     watchdog = stack.enter_context(Watchdog(config.stall_secs, loader.reading))
 
@@ -136,6 +139,27 @@ def _assemble(config: SttConfig, prepared: Prepared, replicas: Replicas, stack: 
     )
 
 
+def _make_step(
+    config: SttConfig,
+    optimizers: list[Optimizer],
+    replicas: Replicas,
+    training_set: TrainingSet,
+    dtype: tf.DType,
+) -> Step:
+    spec, recomputes = optimizers[0].model.spec, config.activation_checkpointing
+    dropout = spec.dropout_rates(config)
+    if recomputes and (spec.is_recurrent or not training_set.buckets):
+        log.warn("--activation_checkpointing has no effect: it needs padded blocks.")
+    if not training_set.buckets:
+        loss = CtcLoss(config.consistency_weight)
+        return TrainingStep(loss, optimizers, replicas, dropout, config.batch_parts, dtype)
+    log.info(f"Using the padded back end, in {dtype.name}. Each shape is compiled when first met.")
+    loss = CtcLoss(config.consistency_weight, compiled_ctc_loss)
+    programs = [Programs(loss, one, dropout, dtype, recomputes) for one in optimizers]
+    # In float16, a step's outcome decides the next one's loss scale.
+    return CompiledStep(programs, optimizers, replicas, training_set.shapes, dtype != tf.float16)
+
+
 def _load_optimizers(
     choice: ModelChoice, trainable: list[str], config: SttConfig, devices: list[str]
 ) -> list[Optimizer]:
@@ -145,10 +169,14 @@ def _load_optimizers(
         log.info("Initializing all variables.")
     if choice.dropped_layers:
         log.info(f"Initializing the top {len(choice.dropped_layers)} of its layers afresh.")
-    optimizers = []
+    optimizers, frozen = [], config.frozen_precision
+    if is_padded(config):
+        if frozen == "int8":
+            log.warn("--frozen_precision int8 has no effect in the padded back end.")
+        frozen = "float32"
     for device in devices:
         with tf.device(device):
-            model = load_model(choice, config.random_seed, config.frozen_precision, True)
+            model = load_model(choice, config.random_seed, frozen, True)
             optimizers.append(Optimizer(model, trainable, config.part(OptimizerFlags)))
             if choice.checkpoint and not choice.dropped_layers:
                 optimizers[-1].restore_moments(choice.checkpoint.bundle)
@@ -161,11 +189,15 @@ def _load_optimizers(
 def _probe(loop: Loop, config: SttConfig, prepared: Prepared) -> None:
     training_set, state, validator = loop.training_set, loop.state, loop.selection.validator
     probe = Probe(prepared.choice.spec, prepared.choice.spec.trainable(config.freeze_layers))
+    batches = training_set.batches(state)
+    if shapes := training_set.shapes():
+        # All shapes hold about as many frames, and the longest has the largest tables.
+        batches = [np.full(shapes[-1].clips, training_set.dataset.seconds.argmax())]
     training = Workload(
         "batch_seconds" if config.batch_seconds else "train_batch_size",
         training_set.dataset,
-        training_set.batches_of_one_replica(state),
-        loop.step.of_one_batch,
+        batches,
+        loop.step.trial,
         has_second_views=config.consistency_weight > 0,
         stretch=training_set.longest_stretch,
     )
@@ -173,7 +205,7 @@ def _probe(loop: Loop, config: SttConfig, prepared: Prepared) -> None:
         # A resumed run keeps its size, since another would change every batch.
         size = state.batch_flags.get(training.flag) or probe.largest_batch(training)
         state.batch_flags = {training.flag: min(loop.replicas.gather(size))}
-        training_set.config = config.overriding(state.batch_flags)
+        training_set.set_batch_size(state.batch_flags)
         log.info(f"Using --{training.flag} {getattr(training_set.config, training.flag)}.")
     else:
         probe.check(training)
@@ -216,7 +248,12 @@ def _find_place(loop: Loop) -> None:
     state.order = training_set.order()
     if state.run_step:
         log.info(f"Resuming epoch {state.run_epoch} after {state.position} of its steps.")
-    if training_set.config.batch_seconds:
-        batches = training_set.batches_of_one_replica(state)
+    if buckets := training_set.buckets:
+        batches = training_set.batches(state)
+        padding = buckets.padding_share(state.epoch, batches)
+        shapes = log.counted(len(buckets.shapes), "shape")
+        log.info(f"An epoch has {len(batches):,} batches in {shapes}, with {padding:.1%} padding.")
+    elif training_set.config.batch_seconds:
+        batches = training_set.batches(state)
         padding = padding_share(training_set.dataset.seconds, batches)
         log.info(f"An epoch has {len(batches):,} batches, with {padding:.1%} padding.")

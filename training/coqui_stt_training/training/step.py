@@ -1,10 +1,13 @@
 """The training step: gradients on every device, their sum over all replicas, and the update."""
 
 import functools
+import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -22,7 +25,62 @@ from coqui_stt_training.training.replicas import Replicas
 T = TypeVar("T")
 
 
-class TrainingStep:
+class Outcome(NamedTuple):
+    losses: list[tuple[str, float]]
+    """The id and the loss of each of this worker's clips."""
+    norm: float
+    """Of the gradient of all replicas. If it is not finite, the update was skipped."""
+
+
+@dataclass(frozen=True)
+class StepInput:
+    batches: list[Batch]
+
+
+class Step(ABC):
+    """Each device has an optimiser, which holds its model and the weights to train."""
+
+    # Whether the next step should start before this one's outcome is read.
+    reads_late = False
+    # An error while this is true has left the weights half changed.
+    is_updating = False
+
+    def __init__(self, optimizers: Sequence[Optimizer], replicas: Replicas, threads: int) -> None:
+        self._optimizers = optimizers
+        self._replicas = replicas
+        self._pool = ThreadPoolExecutor(threads, "step")
+
+    def close(self) -> None:
+        self._pool.shutdown()
+
+    def inputs(self, steps: Iterator[list[Batch]]) -> Iterator[StepInput]:
+        return map(StepInput, steps)
+
+    @abstractmethod
+    def take(
+        self, inputs: StepInput, share: float, rate: float, loss_scale: float
+    ) -> Callable[[], Outcome]:
+        """Follows the gradient of `share` times the clips' losses. The result waits for its end."""
+
+    @abstractmethod
+    def trial(self, batch: Batch) -> Outcome:
+        """On the first device. It changes nothing."""
+
+    def _on_each_device(self, work: Callable[[int], T]) -> list[T]:
+        def placed(device: int) -> T:
+            with tf.device(self._replicas.devices[device]):
+                return work(device)
+
+        return self._at_once(placed, len(self._optimizers))
+
+    def _at_once(self, work: Callable[[int], T], count: int) -> list[T]:
+        futures = [self._pool.submit(work, number) for number in range(1, count)]
+        return [work(0), *(future.result() for future in futures)]
+
+
+class TrainingStep(Step):
+    """Of the packed back end."""
+
     def __init__(
         self,
         loss: Loss,
@@ -32,19 +90,27 @@ class TrainingStep:
         parts: int = 1,
         product_type: tf.DType = tf.float32,
     ) -> None:
-        """Each device has an optimiser, which holds its model and the weights to train.
-
-        On one CPU, each batch is run as `parts` at once.
-        """
-        self._optimizers = optimizers
-        self._replicas = replicas
+        """On one CPU, each batch is run as `parts` at once."""
         self._functions = [_trace(loss, one, dropout, product_type) for one in optimizers]
         self._parts = 1 if tf.config.list_logical_devices("GPU") or len(optimizers) > 1 else parts
-        self._pool = ThreadPoolExecutor(max(self._parts, len(optimizers)), "step")
         self._has_warned = False
+        super().__init__(optimizers, replicas, max(self._parts, len(optimizers)))
 
-    def close(self) -> None:
-        self._pool.shutdown()
+    def take(
+        self, inputs: StepInput, share: float, rate: float, loss_scale: float
+    ) -> Callable[[], Outcome]:
+        gradients = self.all_reduce(self.gradients(inputs.batches, share, loss_scale))
+        outcome = Outcome([pair for own in gradients for pair in own.losses], gradients[0].norm())
+        # Zero means that every clip was skipped.
+        if 0 < outcome.norm < math.inf:
+            self.is_updating = True
+            self.update(gradients, outcome.norm, rate)
+            self.is_updating = False
+        return lambda: outcome
+
+    def trial(self, batch: Batch) -> Outcome:
+        gradients = self.of_one_batch(batch)
+        return Outcome(gradients.losses, gradients.norm())
 
     def gradients(
         self, batches: Sequence[Batch], share: float = 1.0, loss_scale: float = 1.0
@@ -74,7 +140,7 @@ class TrainingStep:
     ) -> Gradients:
         parts = _deal(batch, min(self._parts, len(batch)))
 
-        def differentiate(number: int) -> Gradients:
+        def of_part(number: int) -> Gradients:
             clips = parts[number]
             views = [*clips, *(clip.second_view for clip in clips if clip.second_view)]
             seeds = np.array([view.seed for view in views], np.int32)
@@ -83,18 +149,7 @@ class TrainingStep:
             names = [clip.sample.id for clip in clips]
             return Gradients(tensors, list(zip(names, losses.numpy().tolist(), strict=True)))
 
-        return functools.reduce(operator.add, self._at_once(differentiate, len(parts)))
-
-    def _on_each_device(self, work: Callable[[int], T]) -> list[T]:
-        def placed(device: int) -> T:
-            with tf.device(self._replicas.devices[device]):
-                return work(device)
-
-        return self._at_once(placed, len(self._optimizers))
-
-    def _at_once(self, work: Callable[[int], T], count: int) -> list[T]:
-        futures = [self._pool.submit(work, number) for number in range(1, count)]
-        return [work(0), *(future.result() for future in futures)]
+        return functools.reduce(operator.add, self._at_once(of_part, len(parts)))
 
     def _within_memory(self, batch: Batch, device: int, share: float, scale: float) -> Gradients:
         try:
@@ -112,17 +167,30 @@ class TrainingStep:
         return first + second
 
 
+def differentiate(
+    objective: tf.Tensor,
+    losses: tf.Tensor,
+    optimizer: Optimizer,
+    share: tf.Tensor,
+    loss_scale: tf.Tensor | None,
+) -> tuple[list[tf.Tensor], tf.Tensor]:
+    """The gradients in the optimiser's layout, and the losses."""
+    scaled = objective * share if loss_scale is None else objective * share * loss_scale
+    gradients = tf.gradients(scaled, list(optimizer.trainable.values()))
+    joined = optimizer.layout.join([tf.convert_to_tensor(one) for one in gradients])
+    # So that a loss that is not finite stops the update on every replica.
+    joined[-1] += tf.where(tf.math.is_finite(objective), 0.0, math.nan)
+    return joined if loss_scale is None else [one / loss_scale for one in joined], losses
+
+
 def _trace(
     loss: Loss, optimizer: Optimizer, dropout: Mapping[str, float], product_type: tf.DType
 ) -> Callable[..., tuple[list[tf.Tensor], tf.Tensor]]:
-    def differentiate(*inputs: tf.Tensor) -> tuple[list[tf.Tensor], tf.Tensor]:
+    def gradients(*inputs: tf.Tensor) -> tuple[list[tf.Tensor], tf.Tensor]:
         features, lengths, labels, label_lengths, seeds, share, loss_scale = inputs
         logits = optimizer.model(features, Clips(lengths, seeds), dropout, product_type)
-        objective, losses = loss(logits, labels, label_lengths)
-        weights = list(optimizer.trainable.values())
-        gradients = tf.gradients(objective * share * loss_scale, weights)
-        joined = optimizer.layout.join([tf.convert_to_tensor(one) for one in gradients])
-        return joined if product_type == tf.float32 else [g / loss_scale for g in joined], losses
+        scale = loss_scale if product_type == tf.float16 else None
+        return differentiate(*loss(logits, labels, label_lengths), optimizer, share, scale)
 
     scalar = tf.TensorSpec([])
     signature = [
@@ -131,7 +199,7 @@ def _trace(
         scalar,
         scalar,
     ]
-    return tf.function(differentiate, signature, autograph=False)  # type: ignore[no-any-return]
+    return tf.function(gradients, signature, autograph=False)  # type: ignore[no-any-return]
 
 
 def _deal(batch: Batch, count: int) -> list[Batch]:

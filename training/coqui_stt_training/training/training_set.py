@@ -2,7 +2,7 @@
 
 import itertools
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -21,7 +21,12 @@ from coqui_stt_training.data.augmentation.pipeline import (
 )
 from coqui_stt_training.data.augmentation.spec import parse_augmentations
 from coqui_stt_training.data.augmentation.spec_augment import masked, masked_layers
-from coqui_stt_training.data.augmentation.warping import band_warped, longest_time_warp, time_warped
+from coqui_stt_training.data.augmentation.warping import (
+    band_warped,
+    longest_time_warp,
+    time_warped,
+    whole_clip_stretches,
+)
 from coqui_stt_training.data.batch import Batch, Example
 from coqui_stt_training.data.batching import (
     Indices,
@@ -30,6 +35,7 @@ from coqui_stt_training.data.batching import (
     in_coqui_order,
     training_batches,
 )
+from coqui_stt_training.data.bucketing import BatchShape
 from coqui_stt_training.data.feature_cache import FeatureCache
 from coqui_stt_training.data.features import Floats, Spectral
 from coqui_stt_training.data.loader import Loader
@@ -37,6 +43,7 @@ from coqui_stt_training.data.sample import Dataset, Sample
 from coqui_stt_training.inference.examples import TooFewFrames, checked_example, frames_needed
 from coqui_stt_training.models.encoder import CachedLayers
 from coqui_stt_training.models.model import Model
+from coqui_stt_training.training.buckets import Buckets, Tempos
 from coqui_stt_training.training.encoder_cache import Clip, EncoderCache, speed_of
 from coqui_stt_training.training.replicas import Replicas
 from coqui_stt_training.training.schedule import Schedule
@@ -57,6 +64,7 @@ class TrainingSet:
         config: SttConfig,
         replicas: Replicas,
         encoder_cache: EncoderCache | None = None,
+        is_padded: bool = False,
     ) -> None:
         self.encoder_cache = encoder_cache
         spec, self._front_end = model.spec, model.front_end
@@ -82,12 +90,29 @@ class TrainingSet:
             always = [a for a in augmentations if a.chance == 1 and a.domain != "features"]
             if always:
                 log.warn(f"--feature_cache has no effect: {always[0]} changes every clip.")
+        self.buckets = self._make_buckets() if is_padded else None
+
+    def set_batch_size(self, flags: Mapping[str, object]) -> None:
+        self.config = self.config.overriding(flags)
+        self.buckets = self.buckets and self._make_buckets()
+
+    def _make_buckets(self) -> Buckets:
+        stretch = self._augmenter.longest_stretch
+        return Buckets(self.dataset, self._spec, self.config, self._speeds, stretch)
+
+    def shapes(self) -> list[BatchShape]:
+        return self.buckets.shapes if self.buckets else []
 
     @property
     def longest_stretch(self) -> float:
         """How much longer augmentation can make a clip."""
-        stretch = self._augmenter.longest_stretch * longest_time_warp(self.config.time_warp)
-        return stretch / (1 - self.config.speed_perturbation)
+        warp = self.config.time_warp
+        by_warp = (
+            whole_clip_stretches(warp, np.ones(1))[0] if self.buckets else longest_time_warp(warp)
+        )
+        return float(
+            self._augmenter.longest_stretch * by_warp / (1 - self.config.speed_perturbation)
+        )
 
     def close(self) -> None:
         if self._cache:
@@ -98,20 +123,20 @@ class TrainingSet:
         config, size = self.config, self.config.train_batch_size
         shuffling = config.shuffle_batches, config.shuffle_buffer, config.shuffle_start
         values = config.batch_seconds, config.grad_accum_steps, config.random_seed, *shuffling
-        return " ".join(map(str, (self.fingerprint, self._replicas.count, *values, size)))
+        shapes = self.shapes() if config.batch_seconds else []
+        return " ".join(map(str, (self.fingerprint, self._replicas.count, *values, size, *shapes)))
 
     def plan(self, state: RunState) -> list[StepPlan]:
         """The steps of the epoch, with batches for all replicas together."""
-        sizes = ("train_batch_size", "batch_seconds")
-        whole = self.config.overriding(
-            {n: getattr(self.config, n) * self._replicas.count for n in sizes}
-        )
-        batches = training_batches(self.dataset.seconds, whole, state.epoch, state.run_epoch)
-        size = self.config.grad_accum_steps
+        batches, size = self.batches(state, self._replicas.count), self.config.grad_accum_steps
         return [batches[start : start + size] for start in range(0, len(batches), size)]
 
-    def batches_of_one_replica(self, state: RunState) -> list[Indices]:
-        return training_batches(self.dataset.seconds, self.config, state.epoch, state.run_epoch)
+    def batches(self, state: RunState, replicas: int = 1) -> list[Indices]:
+        sizes = ("train_batch_size", "batch_seconds")
+        whole = self.config.overriding({n: getattr(self.config, n) * replicas for n in sizes})
+        if self.buckets:
+            return self.buckets.batches(state.epoch, state.run_epoch, whole, replicas)
+        return training_batches(self.dataset.seconds, whole, state.epoch, state.run_epoch)
 
     def steps(self, plan: list[StepPlan], state: RunState, loader: Loader) -> Iterator[list[Batch]]:
         """This worker's share of the batches of each step that is left in the epoch."""
@@ -119,14 +144,17 @@ class TrainingSet:
         if self._cache and period and state.position == 0 and state.run_epoch % period == 0:
             self._cache.clear()
         left = plan[state.position :]
-        make = partial(self._example, state.epoch, self._clock(plan, state))
-        cluster, seconds = self._replicas.cluster, self.dataset.seconds
-        own = (
-            batch[balanced_shares(seconds[batch], cluster.size)[cluster.index]]
-            for batch in itertools.chain.from_iterable(left)
-        )
+        tempos = self.buckets.tempos(state.epoch) if self.buckets else None
+        make = partial(self._example, state.epoch, self._clock(plan, state), tempos)
+        own = map(self._own_share, itertools.chain.from_iterable(left))
         batches = loader.load(self.dataset, own, make)
         return (list(itertools.islice(batches, len(step))) for step in left)
+
+    def _own_share(self, batch: Indices) -> Indices:
+        cluster = self._replicas.cluster
+        if self.buckets:
+            return batch[cluster.index :: cluster.size]
+        return batch[balanced_shares(self.dataset.seconds[batch], cluster.size)[cluster.index]]
 
     def _clock(self, plan: list[StepPlan], state: RunState) -> Clock:
         """From the plan, and not from the live state, since the loader reads ahead."""
@@ -146,7 +174,9 @@ class TrainingSet:
 
         return clock
 
-    def _example(self, epoch: int, clock: Clock, sample: Sample, index: int) -> Example:
+    def _example(
+        self, epoch: int, clock: Clock, tempos: Tempos | None, sample: Sample, index: int
+    ) -> Example:
         config, spec = self.config, self._spec
         generator = np.random.default_rng([config.random_seed, epoch, index, 1])
 
@@ -157,12 +187,14 @@ class TrainingSet:
             else:
                 features = self._features(sample, index, speed)
             features = treatment.on_features(features, self._front_end.hop_ms)
-            features = time_warped(features, self._front_end.hop_ms, time_warp, generator)
+            whole = float(tempos.stretches[index]) if tempos else None
+            features = time_warped(features, self._front_end.hop_ms, time_warp, generator, whole)
             return checked_example(spec, sample, features)
 
         try:
             speeds = self._speeds(index)
-            plain = at_speed(speeds[generator.integers(len(speeds))], config.time_warp)
+            speed = speeds[generator.integers(len(speeds))]
+            plain = at_speed(float(tempos.speeds[index]) if tempos else speed, config.time_warp)
         except TooFewFrames:
             plain = at_speed(1.0, 0.0)
 

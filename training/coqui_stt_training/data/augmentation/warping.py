@@ -10,16 +10,29 @@ _BAND_KNOTS = 5
 
 
 def time_warped(
-    features: Floats, hop_ms: int, amount: float, generator: np.random.Generator
+    features: Floats,
+    hop_ms: int,
+    amount: float,
+    generator: np.random.Generator,
+    whole: float | None = None,
 ) -> Floats:
-    """The logarithm of each stretch's tempo varies by `amount`, and the whole clip's by half."""
+    """The logarithm of each stretch's tempo varies by `amount`, and the whole clip's by half.
+
+    With `whole`, the clip becomes just that many times as long.
+    """
     if not amount or len(features) < 2:
         return features
     count = max(2, len(features) * hop_ms // _STRETCH_MS)
     factors = np.exp(amount * (generator.uniform(-1, 1, count) + generator.uniform(-0.5, 0.5)))
+    factors *= whole / factors.mean() if whole else 1
     ends = np.cumsum([0, *factors]) * len(features) / count
     places = np.interp(np.arange(int(ends[-1])), ends, np.linspace(0, len(features), count + 1))
     return _rows_at(features, places)
+
+
+def whole_clip_stretches(amount: float, draws: NDArray[np.floating]) -> NDArray[np.float64]:
+    """For `draws` between -1 and 1."""
+    return np.exp(amount / 2 * draws).astype(np.float64)
 
 
 def longest_time_warp(amount: float) -> float:

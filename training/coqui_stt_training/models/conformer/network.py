@@ -1,5 +1,6 @@
 """Subsampling, Conformer blocks with a relative position bias, and a CTC head."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from coqui_stt_training.nn.ops import Frames, Logits, Ops, Window
@@ -17,7 +18,7 @@ def conformer(ops: Ops, x: Frames, spec: "ConformerSpec") -> Logits:
     x = ops.linear(x, "input/out", spec.width, dropout=True)
     intermediate = []
     for number in range(spec.blocks):
-        x = _block(ops, x, f"block_{number}", spec)
+        x = ops.block(partial(_block, block=f"block_{number}", spec=spec), x)
         if ops.is_training and number + 1 == spec.blocks // 2:
             intermediate.append((_INTERMEDIATE_CTC_SHARE, ops.linear(x, "output", spec.classes)))
     return Logits(ops.linear(x, "output", spec.classes), tuple(intermediate))

@@ -24,6 +24,7 @@ class ShapeOps(Ops):
         self.shapes: Shapes = {}
         self.layers: dict[str, list[str]] = {}
         """Each layer's weights. A layer starts with the first weight under a new top-level name."""
+        self.is_recurrent = False
         self.kept: Counter[str] = Counter()
         """The values that each layer keeps for its gradient, for a frame of the input."""
         self.products: defaultdict[str, float] = defaultdict(float)
@@ -103,4 +104,5 @@ class ShapeOps(Ops):
         return self._keep(x, 2 * x.width * window.size / window.stride)
 
     def _lstm(self, x: Frames, kernel: Any, bias: Any) -> Any:
+        self.is_recurrent = True
         return self._keep(x, 6 * x.width, kernel.size)  # Four gates, the cell and the output.

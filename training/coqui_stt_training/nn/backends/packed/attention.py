@@ -13,10 +13,10 @@ def by_head(x: Frames, heads: int) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     return queries * depth**-0.5, keys, contents
 
 
-def clipped_distances(queries: tf.Tensor, left: int, right: int) -> tf.Tensor:
-    """From each query to each key, counted from -`left`."""
-    times = tf.range(tf.shape(queries)[2])
-    return tf.clip_by_value(times - times[:, None], -left, right) + left
+def distances(frames: tf.Tensor, left: int, right: int | None = None) -> tf.Tensor:
+    """Each that a key can be after a query, 1 - `frames` first: clipped, and from -`left`."""
+    right = left if right is None else right
+    return tf.clip_by_value(tf.range(1 - frames, frames), -left, right) + left
 
 
 def sinusoids(frames: tf.Tensor, width: int) -> tf.Tensor:

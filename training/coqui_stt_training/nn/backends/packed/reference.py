@@ -1,4 +1,4 @@
-"""The reference implementation, in plain TensorFlow. A GPU runs it, and the kernels match it."""
+"""The reference implementation, in plain TensorFlow. The kernels match it."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -136,15 +136,19 @@ class ReferenceOps(Ops):
         queries, keys, contents = attention.by_head(x, heads)
         scores = self._product(queries, keys, transpose_b=True)
         if table is not None:
-            most = table.shape[1] // 2
-            scores += tf.gather(table, attention.clipped_distances(queries, most, most), axis=1)
+            scores += self._distance_bias(table, tf.shape(queries)[2])
         return self._attend(x, scores, contents)
+
+    def _distance_bias(self, table: Tensor, frames: Tensor) -> Tensor:
+        most, times = table.shape[1] // 2, tf.range(frames)
+        return tf.gather(
+            table, tf.clip_by_value(times - times[:, None], -most, most) + most, axis=1
+        )
 
     def _relative_key_attention(self, x: Frames, heads: int, keys: Tensor, left: int) -> Tensor:
         queries, own_keys, contents = attention.by_head(x, heads)
-        frames, right = tf.shape(queries)[2], keys.shape[1] - left - 1
-        columns = tf.clip_by_value(tf.range(1 - frames, frames), -left, right) + left
-        by_distance = tf.tensordot(queries, tf.gather(keys, columns, axis=1), 1)
+        columns = attention.distances(tf.shape(queries)[2], left, keys.shape[1] - left - 1)
+        by_distance = self._product(queries, tf.gather(keys, columns, axis=1))
         scores = self._product(queries, own_keys, transpose_b=True)
         return self._attend(x, scores + attention.by_key(by_distance), contents)
 
@@ -219,13 +223,14 @@ class ReferenceOps(Ops):
         return tf.reshape(values, [-1, (halves - 1) * weights.shape[1]])
 
     def _lstm(self, x: Frames, kernel: Tensor, bias: Tensor) -> Tensor:
-        """Through Keras, which runs it on cuDNN when there is a GPU."""
+        """Through Keras, which runs it on cuDNN when there is a GPU. That has no bfloat16."""
+        dtype = tf.float32 if self._product_type == tf.bfloat16 else self._product_type
 
         def in_keras_order(weights: Tensor) -> Tensor:
-            admit, candidate, keep, show = tf.split(tf.cast(weights, self._product_type), 4, -1)
+            admit, candidate, keep, show = tf.split(tf.cast(weights, dtype), 4, -1)
             return tf.concat([admit, keep, candidate, show], axis=-1)
 
-        layer = _keras_lstm(x.width, self._product_type.name)
+        layer = _keras_lstm(x.width, dtype.name)
         weights = [*tf.split(in_keras_order(kernel), 2), in_keras_order(bias)]
         untrained = [variable.value for variable in layer.non_trainable_variables]
         # No mask: padding follows a clip, so it cannot reach it, and cuDNN fails on empty rows.
