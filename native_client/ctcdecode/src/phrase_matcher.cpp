@@ -27,6 +27,7 @@ PhraseMatcher::PhraseMatcher(const std::map<std::string, double>& boosts)
       next.advance = std::max(next.advance, boost * (depth - unpaid) / (phrase.size() - unpaid));
     }
     nodes_[node].boost = boost;
+    end_at_spaces_ &= phrase.back() == ' ';
   }
 
   // A fallback is shorter than its node, and so is complete by the time that it is needed.
@@ -43,17 +44,31 @@ PhraseMatcher::PhraseMatcher(const std::map<std::string, double>& boosts)
     node.advance = std::max(node.advance, shorter.advance);
     node.is_wanted |= shorter.is_wanted;
   }
+  bound_rises(order);
+}
 
-  // A byte leads to a child of the node, or to one of its fallback's.
-  std::vector<double> best_next(nodes_.size());
-  for (const Node& node : nodes_) {
+// A byte leads to a child of the node, or to one of its fallback's.
+void PhraseMatcher::bound_rises(const std::vector<uint32_t>& by_depth) {
+  std::vector<double> best_next(nodes_.size()), best_in_word(nodes_.size());
+  for (auto index = by_depth.rbegin(); index != by_depth.rend(); ++index) {
+    const Node& node = nodes_[*index];
     best_next[node.parent] = std::max(best_next[node.parent], node.advance + node.boost);
+    best_in_word[*index] = std::max(best_in_word[*index], node.advance);
+    if (node.last_byte == ' ') continue;
+    best_in_word[node.parent] = std::max(best_in_word[node.parent], best_in_word[*index]);
   }
-  for (const uint32_t index : order) {
+  for (const uint32_t index : by_depth) {
     Node& node = nodes_[index];
     best_next[index] = std::max(best_next[index], best_next[node.fallback]);
+    best_in_word[index] = std::max(best_in_word[index], best_in_word[node.fallback]);
     node.highest_rise = std::max(0.0, best_next[index] - node.advance);
     highest_rise_ = std::max(highest_rise_, node.highest_rise);
+  }
+  for (const uint32_t index : by_depth) {
+    const uint32_t next_word = follow(index, ' ');
+    const double after_space = nodes_[next_word].boost + best_in_word[next_word];
+    Node& node = nodes_[index];
+    node.highest_piece_rise = std::max(best_in_word[index], after_space) - node.advance;
   }
 }
 

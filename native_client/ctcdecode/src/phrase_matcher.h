@@ -22,7 +22,8 @@ class PhraseMatcher {
     bool is_wanted = false;  // it is past the start of a phrase with a positive boost
     double advance = 0;      // paid for phrases that are not complete yet
     double boost = 0;        // of all phrases that end here
-    double highest_rise = 0;
+    double highest_rise = 0;        // that one byte can earn
+    double highest_piece_rise = 0;  // that a space and the start of a word can
   };
 
   // A space at either end of a phrase is a word boundary.
@@ -37,13 +38,17 @@ class PhraseMatcher {
   }
   uint32_t follow(uint32_t node, uint8_t byte) const;
 
-  // An upper bound on what so many bytes can earn from `node` on.
+  // An upper bound on what a label of so many bytes can earn from `node` on. Only the first of
+  // them may be a space.
   double highest_rise(uint32_t node, size_t bytes) const {
-    return bytes == 1 ? nodes_[node].highest_rise : highest_rise_ * static_cast<double>(bytes);
+    if (bytes == 1) return nodes_[node].highest_rise;
+    return end_at_spaces_ ? nodes_[node].highest_piece_rise
+                          : highest_rise_ * static_cast<double>(bytes);
   }
   const Node& operator[](uint32_t node) const { return nodes_[node]; }
 
  private:
+  void bound_rises(const std::vector<uint32_t>& by_depth);
   uint32_t child(uint32_t node, uint8_t byte) const { return keys_.find(key_of(node, byte)); }
   static Key key_of(uint32_t node, uint8_t byte) {
     return extend_key(kEmptyKey, uint64_t{node} << 8 | byte);
@@ -52,6 +57,7 @@ class PhraseMatcher {
   std::vector<Node> nodes_;
   KeyTable keys_;
   double highest_rise_ = 0;
+  bool end_at_spaces_ = true;
 };
 
 }  // namespace ctc
