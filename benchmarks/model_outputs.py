@@ -26,6 +26,8 @@ def main() -> None:
     alphabet = prepared.choice.spec.alphabet
     for dataset, path in zip(prepared.test, args.output, strict=True):
         outputs = api.outputs_on_test_sets(config, replace(prepared, test=[dataset]))
+        rows = {sample.id: row for row, sample in enumerate(dataset.samples)}
+        outputs.sort(key=lambda output: rows[output.sample.id])
         np.savez(
             path,
             names=[output.sample.id for output in outputs],

@@ -116,8 +116,8 @@ def test_a_hub_model_gets_a_scorer_and_a_new_family_opens_it(folder, is_open):
         {"pretrained_model": str(folder), "scorer_path": "x.scorer"},
         test_files=[runs.write_manifest("short.csv", [(CLIP, "it")])],
     )
-    whole_words = set(result.samples[0].res.split()[:-1])
-    assert bool(whole_words - set(Path("text.txt").read_text().split())) == is_open
+    known = f" {' '.join(Path('text.txt').read_text().split())}"
+    assert any(f" {word}" not in known for word in result.samples[0].res.split()) == is_open
     config = api.make_config(scorer_path="x.scorer", open_vocabulary=False)
     assert not load_scorer(config, choose(folder)[0].spec.alphabet, True).open_vocabulary
     model = stt.Model(export(pretrained_model=str(folder), export_dir="new", export_onnx=True)[0])

@@ -131,7 +131,7 @@ def test_help_shows_positionals_aliases_and_limits(capsys):
     with pytest.raises(SystemExit, match="0"):
         parse("--help")
     output = capsys.readouterr().out
-    for text in ("FIRST [SECOND] [flags]", "--output_dir, -o PATH", "at least -9, at most 9"):
+    for text in ("[flags] FIRST [SECOND]", "--output_dir, -o PATH", "at least -9, at most 9"):
         assert text in output
 
 

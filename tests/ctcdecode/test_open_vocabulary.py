@@ -126,6 +126,21 @@ def test_pruning_by_bounds_loses_nothing_that_could_stay(scorer, seed):
     assert results[:2] == results[2:]
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_the_bounds_of_pieces_lose_nothing_that_could_stay(seed):
+    """An entry of a script without spaces makes the search give up those bounds."""
+    alphabet = ctc.Alphabet.from_labels([*"ad b日", "ad", "bad", " b", " da", " dab"])
+    frames = random_frames(seed, 40, alphabet.GetSize() + 1)
+    boosts = {"bad": 6.0, "dab a": 9.0, "a": 2.0, "a badad": 12.0, "b": -3.0}
+    bounded, unbounded = (
+        ctc.ctc_beam_search_decoder(
+            frames, alphabet, 6, num_results=6, hot_phrases=ctc.HotPhrases(entries, alphabet)
+        )
+        for entries in (boosts, boosts | {"日": 0.0})
+    )
+    assert bounded == unbounded
+
+
 def test_an_unknown_word_is_written_and_idle_spaces_are_not(scorer):
     frames = spoken(" the  zorblat dog")
     assert "zorblat" not in ctc.ctc_beam_search_decoder(frames, ENGLISH, 50, scorer=scorer)[0][1]

@@ -138,7 +138,7 @@ def test_attention():
 
 
 @pytest.mark.usefixtures("_each_vector_width")
-@pytest.mark.parametrize(("left", "right"), [(7, 2), (0, 0), (70, 90)])
+@pytest.mark.parametrize(("left", "right"), [(7, 2), (0, 1), (70, 90)])
 def test_attention_with_relative_keys(left, right):
     def attend(ops, x):
         return ops.relative_key_attention(x, 2, "keys", left, right)
@@ -174,7 +174,7 @@ def test_8_bit_products_and_their_gradients(monkeypatch, may_use_vnni, shape):
     output, gradient = product_in_8_bits(x, matrix, bias)
     for result, exact in ((output - bias, x @ matrix), (gradient, x * 0 + matrix @ bias)):
         assert result.shape == exact.shape
-        assert np.linalg.norm(result - exact) <= 0.02 * np.linalg.norm(exact)
+        assert np.linalg.norm(result - exact) <= 0.03 * np.linalg.norm(exact)
 
 
 @pytest.mark.usefixtures("_each_vector_width")

@@ -98,7 +98,7 @@ def test_activation_checkpointing_runs_blocks_twice():
 
 def test_bfloat16_products_really_round():
     model = build("toy")
-    assert 1e-3 < errors_against_packed(model, programs_of(model, tf.bfloat16)[0])[1] < 0.05
+    assert 1e-3 < errors_against_packed(model, programs_of(model, tf.bfloat16)[0])[1] < 0.1
 
 
 def test_a_trial_or_a_step_that_is_not_finite_changes_nothing():

@@ -161,7 +161,7 @@ def planned(folder, monkeypatch, budget, gpu=False, text="ɛ abc", **flags):
 
 
 @pytest.mark.parametrize(
-    ("time", "layers", "copies"), [(200, 1, 1), (500, 2, 1), (1200, 2, 3), (10**6, 2, 5)]
+    ("time", "layers", "copies"), [(200, 1, 1), (500, 2, 1), (1500, 2, 3), (10**6, 2, 5)]
 )
 def test_depth_and_copies_follow_the_time(monkeypatch, time, layers, copies):
     spec = planned(tiny.W2V_BERT, monkeypatch, Budget(100, 10, time))

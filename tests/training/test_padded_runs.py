@@ -10,6 +10,7 @@ import tensorflow as tf
 from coqui_stt_training import check_device
 from coqui_stt_training.base.errors import FlagError, Stopped
 from coqui_stt_training.config.settings import make_config
+from coqui_stt_training.models.conformer.config import _SIZES
 from coqui_stt_training.models.registry import FAMILIES
 from coqui_stt_training.training import compiled_step, device_check, loop, precision
 from coqui_stt_training.training.compiled_step import CompiledStep
@@ -142,6 +143,7 @@ def test_16_bits_in_the_packed_back_end_on_a_cpu_are_refused(flags):
 
 def test_check_device_compares_times_and_advises(capsys, monkeypatch):
     monkeypatch.setattr(device_check, "_CLIP_SECONDS", 1)
+    monkeypatch.setitem(_SIZES, "tiny", _SIZES["tiny"]._replace(blocks=1))
     check_device.main(["--timed_seconds", "0.1"])
     output = capsys.readouterr().out
     assert "sees no GPU" in output and "seconds of audio a second" in output

@@ -66,9 +66,9 @@ def test_a_validation_counts_if_it_has_most_of_the_clips(flags, capsys, missing,
 
 def test_a_stored_score_of_unknown_clips_is_not_believed(flags, monkeypatch):
     """Release 2.0 did not record the clips, and may have scored only a few."""
-    offer = Saver.offer_best
+    offer, unknown = Saver.offer_best, DevScore({"loss": 1}, "")
     with monkeypatch.context() as patch:
-        patch.setattr(Saver, "offer_best", lambda self, _: offer(self, DevScore({"loss": 1}, "")))
+        patch.setattr(Saver, "offer_best", lambda self, _, fit: offer(self, unknown, fit))
         train(flags, epochs=1)
     train(flags, epochs=1)
     assert BEST.on_disk(Path(flags["checkpoint_dir"])) == ["best_dev-6"]

@@ -25,7 +25,7 @@ def stop_in_step(number, flags, by=signal.SIGTERM, **changes):
     apply = DivergenceGuard.accept
 
     def apply_and_signal(self, *arguments):
-        if self.state.step + 1 == number:
+        if self.state.step == number:
             signal.raise_signal(by)
         return apply(self, *arguments)
 

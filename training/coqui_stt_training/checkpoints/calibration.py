@@ -38,4 +38,4 @@ def read_calibration(folder: Path, model: "Model") -> tuple[float, ...]:
 
 def _checksum(model: "Model") -> int:
     name, *_ = model.spec.weights_of(model.spec.layers()[-1:])
-    return zlib.crc32(model.weights[name].numpy().tobytes())
+    return zlib.crc32(model.variable(name).numpy().tobytes())

@@ -39,9 +39,9 @@ def _keep_shared_labels(model: Model, source: Checkpoint) -> None:
     columns = {label: column for column, label in enumerate(_label_bytes(old))}
     shared = {c: columns[label] for c, label in enumerate(_label_bytes(new)) if label in columns}
     for name in model.spec.weights_of(model.spec.layers()[-1:]):
-        values, stored = model.weights[name].numpy(), source.bundle.read(name)
+        values, stored = model.variable(name).numpy(), source.bundle.read(name)
         values[..., list(shared)] = stored[..., list(shared.values())]
-        model.weights[name].assign(values)
+        model.variable(name).assign(values)
     log.info(f"Keeping the output weights of {len(shared) - 1} of the {new.size} labels.")
 
 

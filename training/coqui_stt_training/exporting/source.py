@@ -22,9 +22,8 @@ class Source:
         self._acoustic = acoustic
         self.config = config
         self.spec = acoustic.model.spec
-        self.weights = {
-            name: np.asarray(weight.value()) for name, weight in acoustic.model.weights.items()
-        }
+        model = acoustic.model
+        self.weights = {name: np.asarray(model.variable(name).value()) for name in model.weights}
         for name, values in self.weights.items():
             if not np.isfinite(values).all():
                 raise CheckpointError(

@@ -78,6 +78,12 @@ class Model:
         weights = {name: self.weights[name] for name in self.spec.front_end_shapes()}
         return self.spec.loaded_front_end(weights, _compile)
 
+    def variable(self, name: str) -> tf.Variable:
+        """A weight that is not kept in 8 bits."""
+        weight = self.weights[name]
+        assert not isinstance(weight, QuantizedMatrix), name
+        return weight
+
     def with_copies_of(self, names: Collection[str]) -> "Model":
         """It shares all other weights with this one."""
         copies = {name: tf.Variable(self.weights[name]) for name in names}

@@ -68,7 +68,7 @@ def _leaving_keras_for_later() -> Iterator[None]:
 
 @contextmanager
 def _without_collecting_garbage() -> Iterator[None]:
-    """An import makes none, and looking for it takes a fifth of TensorFlow's."""
+    """An import makes none, and looking for it slows TensorFlow's."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -66,7 +66,8 @@ class Buckets:
         generator = np.random.default_rng([self._config.random_seed, epoch, 2])
         count, choices = self._speeds.shape
         speeds = self._speeds[np.arange(count), generator.integers(choices, size=count)]
-        stretches = whole_clip_stretches(self._config.time_warp, generator.uniform(-1, 1, count))
+        draws = generator.uniform(-1, 1, [count])
+        stretches = whole_clip_stretches(self._config.time_warp, draws)
         return Tempos(speeds, stretches, self._frames(stretches / speeds))
 
     def _frames(self, stretches: NDArray[np.float64]) -> Counts:

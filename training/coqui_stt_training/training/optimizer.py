@@ -19,7 +19,7 @@ class Optimizer:
 
     def __init__(self, model: Model, trainable: Collection[str], config: OptimizerFlags) -> None:
         self.model = self.published = model
-        self.trainable = {name: model.weights[name] for name in trainable}
+        self.trainable = {name: model.variable(name) for name in trainable}
         self.layout = Layout(list(self.trainable.values()))
         self._config = config
         self._adam = {
@@ -51,7 +51,7 @@ class Optimizer:
 
     def roll_back(self, bundle: Tensors) -> None:
         for name in self.trainable:
-            self.published.weights[name].assign(bundle.read(name))
+            self.published.variable(name).assign(bundle.read(name))
         self.restore_moments(bundle)
         self.restore_ema(bundle)
 
@@ -108,5 +108,5 @@ class Optimizer:
             # A short memory at first, so that the average forgets the initial weights.
             share = chosen(1 - tf.minimum(config.ema_decay, count / (count + 9)), 0.0)
             for name, weight in self.trainable.items():
-                average = self.published.weights[name]
+                average = self.published.variable(name)
                 average.assign_add(share * (weight - average), read_value=False)
