@@ -1,8 +1,5 @@
 """The audit: every check in one pass, with nothing written and nothing raised for bad data."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 from coqui_stt_training.auditing import row_checks
@@ -17,6 +14,7 @@ from coqui_stt_training.auditing.model_checks import (
 from coqui_stt_training.auditing.output_checks import check_outputs
 from coqui_stt_training.auditing.quality_checks import check_quality
 from coqui_stt_training.auditing.source import Role, Source
+from coqui_stt_training.base.garbage import without_cycle_collection
 from coqui_stt_training.base.log import counted
 from coqui_stt_training.checkpoints.adaptation_choice import Budget, with_adaptation
 from coqui_stt_training.checkpoints.starting_point import Purpose
@@ -56,7 +54,7 @@ def run_audit(config: SttConfig, purpose: Purpose) -> Audit:
     trains = bool(sets["train"])
     augmenter = Augmenter(parse_augmentations(config.augment if trains else ()), config.random_seed)
     findings = Findings()
-    with _without_cycle_collection():
+    with without_cycle_collection():
         sources = {
             name: Source(name, [role for role in sets if name in sets[role]], findings)
             for name in names
@@ -105,15 +103,3 @@ def _report_empty_set(source: Source, skips_bad_rows: bool) -> None:
     elif skips_bad_rows or source.filtered.sum() == source.row_count:
         detail = f"nothing is left of its {counted(source.row_count, 'row')}"
         source.findings.add(Kind.empty_set, Finding(detail, source.name))
-
-
-@contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """Rows hold no cycles, and searching a growing million of them for some is wasted time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

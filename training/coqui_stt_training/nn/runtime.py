@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from coqui_stt_training.base import log
+from coqui_stt_training.base.garbage import without_cycle_collection
 from coqui_stt_training.base.machine import usable_cores
 from coqui_stt_training.config.settings import SttConfig
 
@@ -23,7 +24,7 @@ def start_tensorflow(config: SttConfig) -> None:
     atexit.unregister(gc.freeze)
     atexit.register(gc.freeze)
     with _holding_back_standard_error(not verbose):
-        with _leaving_keras_for_later(), _without_collecting_garbage():
+        with _leaving_keras_for_later(), without_cycle_collection():
             import tensorflow as tf
 
         tf.get_logger().setLevel("INFO" if verbose else "ERROR")
@@ -64,18 +65,6 @@ def _leaving_keras_for_later() -> Iterator[None]:
     finally:
         if sys.modules.get(early) is None:
             sys.modules.pop(early, None)
-
-
-@contextmanager
-def _without_collecting_garbage() -> Iterator[None]:
-    """An import makes none, and looking for it slows TensorFlow's."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @contextmanager
