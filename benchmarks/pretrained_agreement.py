@@ -47,7 +47,8 @@ def ours(name, audio):
     from coqui_stt_training.data.batch import padded
     from coqui_stt_training.hub.reading import Pretrained
 
-    config, vocabulary = api.make_config(pretrained_model=name), Pretrained(name).vocabulary
+    config = api.make_config(pretrained_model=name, frozen_precision="float32")
+    vocabulary = Pretrained(name).vocabulary
     choice = choose_model(config, "evaluate", list) if vocabulary else None
     if not choice:
         # A head with a class for each channel, whose weights then become the identity.

@@ -1,6 +1,7 @@
 """Unknown words and hot phrases, against brute force and a plain statement of the scoring rule."""
 
 import math
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import replace
@@ -126,19 +127,39 @@ def test_pruning_by_bounds_loses_nothing_that_could_stay(scorer, seed):
     assert results[:2] == results[2:]
 
 
+def plain_beam(frames, alphabet, size, boosts):
+    """The prefixes that a beam keeps if it tries every label, and advances each open phrase."""
+
+    def weight(labels):
+        text = re.sub(" +", " ", " " + "".join(alphabet.labels[n].decode() for n in labels))
+        earned, advances = 0, [0]
+        for phrase, boost in ((f" {entry} ", boost) for entry, boost in boosts.items()):
+            earned += boost * sum(text.startswith(phrase, at) for at in range(len(text)))
+            begun = (n for n in range(1, len(phrase)) if text.endswith(phrase[:n]))
+            advances += [boost * (n - 1) / (len(phrase) - 1) for n in begun]
+        return grown[labels].sum() * math.exp(earned + max(advances))
+
+    beam = {(): np.array([1.0, 0.0])}
+    for *row, blank in frames.astype(float):
+        grown = defaultdict(lambda: np.zeros(2))
+        for labels, (in_blank, in_label) in beam.items():
+            grown[labels][0] += (in_blank + in_label) * blank
+            for label, probability in enumerate(row):
+                repeats = labels[-1:] == (label,)
+                grown[labels][1] += in_label * probability * repeats
+                grown[(*labels, label)][1] += (in_blank + in_label * (not repeats)) * probability
+        beam = {labels: grown[labels] for labels in sorted(grown, key=weight)[-size:]}
+    return set(beam)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_the_bounds_of_pieces_lose_nothing_that_could_stay(seed):
-    """An entry of a script without spaces makes the search give up those bounds."""
-    alphabet = ctc.Alphabet.from_labels([*"ad b日", "ad", "bad", " b", " da", " dab"])
-    frames = random_frames(seed, 40, alphabet.GetSize() + 1)
+    alphabet = ctc.Alphabet.from_labels([*"ad b", "ad", "bad", " b", " da", " dab"])
+    frames = random_frames(seed, 25, alphabet.GetSize() + 1)
     boosts = {"bad": 6.0, "dab a": 9.0, "a": 2.0, "a badad": 12.0, "b": -3.0}
-    bounded, unbounded = (
-        ctc.ctc_beam_search_decoder(
-            frames, alphabet, 6, num_results=6, hot_phrases=ctc.HotPhrases(entries, alphabet)
-        )
-        for entries in (boosts, boosts | {"日": 0.0})
-    )
-    assert bounded == unbounded
+    options = {"hot_phrases": ctc.HotPhrases(boosts, alphabet), "beam_threshold": math.inf}
+    found = ctc.ctc_beam_search_decoder(frames, alphabet, 6, num_results=6, **options)
+    assert {tuple(one.tokens) for one in found} == plain_beam(frames, alphabet, 6, boosts)
 
 
 def test_an_unknown_word_is_written_and_idle_spaces_are_not(scorer):

@@ -178,12 +178,12 @@ size_t BeamSearch::choose_in_automaton(SymbolSet labels) {
   const double space_factor = frame_.weight(grammar_.space()) / cutoff_;
   size_t count = 0;
   for (uint32_t i = 0; i < prefixes_.size(); ++i) {
-    const auto [favoured, favoured_gain, other_gain] = grammar_.bounds(pasts_[i].position);
+    const WordAutomaton::Bounds& bounds = grammar_.bounds(pasts_[i].position);
     const double weight = masses_[i][kAny], factor = weight * label_factor;
     const SymbolSet strong =
-        (frame_.labels_reaching_one(factor * favoured_gain) & favoured) |
-        frame_.labels_reaching_one(factor * other_gain) |
-        space * (weight * favoured_gain * prefixes_[i].space_gain * space_factor >= 1);
+        (frame_.labels_reaching_one(factor * bounds.favoured_gain) & bounds.favoured) |
+        frame_.labels_reaching_one(factor * bounds.other_gain) |
+        space * (weight * bounds.favoured_gain * prefixes_[i].space_gain * space_factor >= 1);
     chosen_[count] = i;
     wanted_[count] = strong & labels & ~children_[i];
     count += wanted_[count] != 0;
@@ -197,7 +197,7 @@ void BeamSearch::offer_in_automaton(uint32_t parent, uint32_t label) {
   const double weight = masses_[parent][ending] * frame_.weight(label);
   const double unit_gain =
       grammar_.ends_word(label) ? prefixes_[parent].space_gain : grammar_.highest_label_gain();
-  if (weight * unit_gain * grammar_.bounds(past.position).favoured_gain < cutoff_) return;
+  if (weight * unit_gain * grammar_.highest_gain(past.position, label) < cutoff_) return;
   if (symbols_share_bits_ && keys_.find(extend_key(past.key, label)) != kNone) return;
   const Step step = grammar_.automaton_step(past.position, past.tip, label);
   add_extension(parent, label, weight * step.gain);

@@ -57,10 +57,13 @@ class Grammar {
   // `label` must end a unit. `tip` is the prefix's node in the history.
   Step complete_unit(const Position& from, uint32_t tip, uint32_t label);
 
-  // With an open vocabulary or hot phrases any label may earn or cost, and these three apply.
+  // With an open vocabulary or hot phrases any label may earn or cost, and these four apply.
   WordAutomaton* automaton() { return automaton_ ? &*automaton_ : nullptr; }
   const WordAutomaton::Bounds& bounds(const Position& from) const {
     return automaton_->bounds(from.lexicon_state);
+  }
+  double highest_gain(const Position& from, uint32_t label) const {
+    return automaton_->highest_gain(from.lexicon_state, label);
   }
   // A barred label has a gain of zero.
   Step automaton_step(const Position& from, uint32_t tip, uint32_t label);

@@ -54,6 +54,7 @@ void PhraseMatcher::bound_rises(const std::vector<uint32_t>& by_depth) {
     const Node& node = nodes_[*index];
     best_next[node.parent] = std::max(best_next[node.parent], node.advance + node.boost);
     best_in_word[*index] = std::max(best_in_word[*index], node.advance);
+    if (node.parent != kRoot) nodes_[node.parent].next_bytes |= bit_of(node.last_byte);
     if (node.last_byte == ' ') continue;
     best_in_word[node.parent] = std::max(best_in_word[node.parent], best_in_word[*index]);
   }
@@ -61,6 +62,8 @@ void PhraseMatcher::bound_rises(const std::vector<uint32_t>& by_depth) {
     Node& node = nodes_[index];
     best_next[index] = std::max(best_next[index], best_next[node.fallback]);
     best_in_word[index] = std::max(best_in_word[index], best_in_word[node.fallback]);
+    node.next_bytes |= nodes_[node.fallback].next_bytes;
+    if (ignores(index, ' ')) node.next_bytes |= bit_of(' ');
     node.highest_rise = std::max(0.0, best_next[index] - node.advance);
     highest_rise_ = std::max(highest_rise_, node.highest_rise);
   }

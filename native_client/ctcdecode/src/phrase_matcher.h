@@ -24,6 +24,7 @@ class PhraseMatcher {
     double boost = 0;        // of all phrases that end here
     double highest_rise = 0;        // that one byte can earn
     double highest_piece_rise = 0;  // that a space and the start of a word can
+    uint64_t next_bytes = 0;        // those that may go on with an open phrase, by bit_of
   };
 
   // A space at either end of a phrase is a word boundary.
@@ -45,6 +46,7 @@ class PhraseMatcher {
     return end_at_spaces_ ? nodes_[node].highest_piece_rise
                           : highest_rise_ * static_cast<double>(bytes);
   }
+  static uint64_t bit_of(uint8_t byte) { return uint64_t{1} << byte % 64; }
   const Node& operator[](uint32_t node) const { return nodes_[node]; }
 
  private:

@@ -16,8 +16,21 @@ WordAutomaton::WordAutomaton(const Settings& settings)
     longest_label_ = std::max(longest_label_, label.text.size());
     has_pieces_ |= label.letters.size() > 1;
     allows_idle_spaces_ |= label.starts_word;
+    fresh_starts_.push_back(fresh_start(label));
   }
   number_of(at_unit_start(phrases_ ? phrases_->start() : 0));
+}
+
+WordAutomaton::FreshStart WordAutomaton::fresh_start(const Label& label) const {
+  if (!phrases_ || label.text.empty()) return {~uint64_t{0}, 1};
+  uint32_t node = PhraseMatcher::kRoot;
+  double boosts = 0;
+  for (const char byte : label.text) {
+    node = phrases_->follow(node, static_cast<uint8_t>(byte));
+    boosts += (*phrases_)[node].boost;
+  }
+  const auto first = static_cast<uint8_t>(label.text[0]);
+  return {PhraseMatcher::bit_of(first), gain_of(boosts + (*phrases_)[node].advance)};
 }
 
 WordAutomaton::State WordAutomaton::at_unit_start(uint32_t phrase) const {
@@ -103,11 +116,12 @@ void WordAutomaton::charge_if_unknown(State& state, Arc& arc) const {
 WordAutomaton::Bounds WordAutomaton::bounds_of(const State& state) const {
   const double rise = phrases_ ? phrases_->highest_rise(state.phrase, longest_label_) : 0;
   const double gain = gain_of(rise);
+  const uint64_t bytes = phrases_ ? (*phrases_)[state.phrase].next_bytes : ~uint64_t{0};
   if (!lexicon_ || has_pieces_ || state.is_listed || state.lexicon_state == kNone) {
-    return {0, gain, gain};
+    return {0, gain, gain, bytes};
   }
   const double leaving = spelling_ ? gain_of(rise + state.unpaid) : 0;
-  return {lexicon_->symbols(state.lexicon_state), gain, leaving};
+  return {lexicon_->symbols(state.lexicon_state), gain, leaving, bytes};
 }
 
 uint32_t WordAutomaton::number_of(const State& state) {

@@ -23,6 +23,7 @@ class WordAutomaton {
   struct Bounds {
     SymbolSet favoured;  // these stay in the dictionary
     double favoured_gain, other_gain;
+    uint64_t phrase_bytes;  // a label that starts with another byte drops every open phrase
   };
 
   explicit WordAutomaton(const Settings& settings);
@@ -39,6 +40,13 @@ class WordAutomaton {
   Arc close(uint32_t state) const;
 
   const Bounds& bounds(uint32_t state) const { return bounds_[state]; }
+
+  // Tighter than the state's bounds, which matters with a thousand sub-word pieces.
+  double highest_gain(uint32_t state, uint32_t label) const {
+    const Bounds& bounds = bounds_[state];
+    const auto [first_byte, gain] = fresh_starts_[label];
+    return bounds.phrase_bytes & first_byte ? bounds.favoured_gain : gain;
+  }
 
   bool is_full() const { return arcs_.size() >= kCachedArcs; }
 
@@ -59,6 +67,12 @@ class WordAutomaton {
     bool is_unknown() const { return lexicon_state == kNone && !is_listed; }
   };
 
+  struct FreshStart {
+    uint64_t first_byte;
+    double gain;  // of the label where no phrase is open
+  };
+
+  FreshStart fresh_start(const Label& label) const;
   State at_unit_start(uint32_t phrase) const;
   Arc make_arc(State state, const Label& label, bool ends_unit);
   void read(State& state, const Letter& letter, Arc& arc) const;
@@ -75,6 +89,7 @@ class WordAutomaton {
   size_t longest_label_ = 1;  // in bytes
   bool has_pieces_ = false, allows_idle_spaces_;
 
+  std::vector<FreshStart> fresh_starts_;
   std::vector<State> states_;
   std::vector<Bounds> bounds_;
   std::vector<Arc> arcs_;
