@@ -1,7 +1,6 @@
 """Store a model's probabilities for manifests, as input for the decoder's benchmarks."""
 
 import argparse
-from dataclasses import replace
 
 import numpy as np
 
@@ -24,10 +23,9 @@ def main() -> None:
     )
     prepared = prepare(config, "evaluate")
     alphabet = prepared.choice.spec.alphabet
+    by_id = {output.sample.id: output for output in api.outputs_on_test_sets(config, prepared)}
     for dataset, path in zip(prepared.test, args.output, strict=True):
-        outputs = api.outputs_on_test_sets(config, replace(prepared, test=[dataset]))
-        rows = {sample.id: row for row, sample in enumerate(dataset.samples)}
-        outputs.sort(key=lambda output: rows[output.sample.id])
+        outputs = [by_id[sample.id] for sample in dataset.samples if sample.id in by_id]
         np.savez(
             path,
             names=[output.sample.id for output in outputs],

@@ -49,10 +49,9 @@ def start_tensorflow(config: SttConfig) -> None:
 def device_names(config: SttConfig) -> list[str]:
     """The GPUs, or else the CPU."""
     start_tensorflow(config)
-    import tensorflow as tf
+    from coqui_stt_training.nn.devices import local_devices
 
-    devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
-    return [device.name for device in devices]
+    return local_devices()
 
 
 @contextmanager

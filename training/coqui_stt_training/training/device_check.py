@@ -18,12 +18,13 @@ from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.models.model import Model
 from coqui_stt_training.models.registry import family
 from coqui_stt_training.nn.backends.padded.ctc import ctc_loss
+from coqui_stt_training.nn.devices import has_gpu
 from coqui_stt_training.text.alphabet import Alphabet
 from coqui_stt_training.training.compiled_step import CompiledStep, Programs
 from coqui_stt_training.training.gradients import global_norm
 from coqui_stt_training.training.loss import CtcLoss
 from coqui_stt_training.training.optimizer import Optimizer
-from coqui_stt_training.training.precision import choose_precision, first_loss_scale, has_gpu
+from coqui_stt_training.training.precision import choose_precision, first_loss_scale
 from coqui_stt_training.training.replicas import Replicas
 from coqui_stt_training.training.step import TrainingStep
 

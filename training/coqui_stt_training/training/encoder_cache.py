@@ -8,12 +8,10 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-import soxr
-
 from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.base.progress import Progress
 from coqui_stt_training.data.audio import load_audio
+from coqui_stt_training.data.augmentation.warping import speed_perturbed
 from coqui_stt_training.data.feature_cache import FeatureCache
 from coqui_stt_training.data.features import Floats
 from coqui_stt_training.data.sample import Sample
@@ -70,8 +68,7 @@ class EncoderCache:
             self._cache.get(clip.sample, clip.speed, partial(lambda n: outputs()[n], number))
 
     def _audio(self, sample: Sample, speed: float) -> Floats:
-        audio = load_audio(sample, self._front_end.sample_rate)
-        return audio if speed == 1 else np.asarray(soxr.resample(audio, speed, 1))
+        return speed_perturbed(load_audio(sample, self._front_end.sample_rate), speed)
 
     def close(self) -> None:
         self._cache.close()

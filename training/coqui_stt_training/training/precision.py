@@ -5,6 +5,7 @@ import tensorflow as tf
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import FlagError
 from coqui_stt_training.config.device_flags import DeviceFlags
+from coqui_stt_training.nn.devices import has_gpu
 
 # A scale of 1 means that scaling is off.
 LOWEST_SCALE = 2.0
@@ -41,10 +42,6 @@ def first_loss_scale(product_type: tf.DType, stored: float) -> float:
     if product_type != tf.float16:
         return 1.0
     return stored if stored >= LOWEST_SCALE else _FIRST_SCALE
-
-
-def has_gpu() -> bool:
-    return bool(tf.config.list_logical_devices("GPU"))
 
 
 def compute_capabilities() -> list[tuple[int, int]]:

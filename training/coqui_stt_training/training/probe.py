@@ -19,6 +19,7 @@ from coqui_stt_training.data.batch import Batch, Example
 from coqui_stt_training.data.batching import Indices
 from coqui_stt_training.data.sample import Dataset
 from coqui_stt_training.models.spec import ModelSpec
+from coqui_stt_training.nn.devices import has_gpu
 
 _LONGEST_LISTED = 5
 # Beyond these, a set gives too few steps to learn from, or a step gains no more speed.
@@ -47,7 +48,7 @@ def check_room_for_weights(spec: ModelSpec, trainable: Collection[str], has_ema:
     shapes = spec.weight_shapes()
     trained = sum(math.prod(shapes[name]) for name in trainable)
     needed = 4 * (spec.parameter_count + trained * (4 if has_ema else 3))
-    if not tf.config.list_logical_devices("GPU") and needed > free_memory():
+    if not has_gpu() and needed > free_memory():
         raise SttError(
             f"Training {trained:,} weights takes {_gigabytes(needed)} before any "
             f"audio, and {_gigabytes(free_memory())} of memory is free. Use a smaller model, "
@@ -63,7 +64,7 @@ class MemoryGauge:
         self.budget = int(free_memory() * _USABLE_SHARE)
         self._process = psutil.Process()
         self._baseline = self._used()
-        self._in_ram = not tf.config.list_logical_devices("GPU")
+        self._in_ram = not has_gpu()
 
     def most_that_fit(self, wanted: int, estimate: int, run: Callable[[int], object]) -> int:
         """The most clips, up to `wanted`, for which `run` works. `estimate` is bytes a clip."""

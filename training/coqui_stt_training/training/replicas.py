@@ -15,6 +15,7 @@ import tensorflow as tf
 
 from coqui_stt_training.base.cluster import Cluster
 from coqui_stt_training.base.errors import SttError
+from coqui_stt_training.nn.devices import local_devices
 
 Tensors = list[tf.Tensor]
 
@@ -29,9 +30,8 @@ class Replicas:
             self._strategy = _join(cluster, timeout_seconds)
             self.devices = list(self._strategy.extended.worker_devices)
         else:
-            found = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
-            self.devices = [device.name for device in found]
-            if len(found) > 1:
+            self.devices = local_devices()
+            if len(self.devices) > 1:
                 self._strategy = tf.distribute.MirroredStrategy(self.devices)
         self._all_reduce = tf.function(self._reduce, autograph=False)
 

@@ -17,6 +17,7 @@ from coqui_stt_training.base.errors import SttError
 from coqui_stt_training.data.batch import Batch, as_arrays
 from coqui_stt_training.data.batching import balanced_shares
 from coqui_stt_training.nn.backends.packed.clips import Clips
+from coqui_stt_training.nn.devices import has_gpu
 from coqui_stt_training.training.gradients import Gradients
 from coqui_stt_training.training.loss import Loss
 from coqui_stt_training.training.optimizer import Optimizer
@@ -92,7 +93,7 @@ class TrainingStep(Step):
     ) -> None:
         """On one CPU, each batch is run as `parts` at once."""
         self._functions = [_trace(loss, one, dropout, product_type) for one in optimizers]
-        self._parts = 1 if tf.config.list_logical_devices("GPU") or len(optimizers) > 1 else parts
+        self._parts = 1 if has_gpu() or len(optimizers) > 1 else parts
         self._has_warned = False
         super().__init__(optimizers, replicas, max(self._parts, len(optimizers)))
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import soxr
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.machine import free_memory
@@ -24,6 +23,7 @@ from coqui_stt_training.data.augmentation.spec_augment import masked, masked_lay
 from coqui_stt_training.data.augmentation.warping import (
     band_warped,
     longest_time_warp,
+    speed_perturbed,
     time_warped,
     whole_clip_stretches,
 )
@@ -225,7 +225,7 @@ class TrainingSet:
 
     def _audio(self, sample: Sample, speed: float) -> tuple[Floats, int]:
         audio, rate = load_with_rate(sample, self._rate)
-        return audio if speed == 1 else soxr.resample(audio, speed, 1), rate
+        return speed_perturbed(audio, speed), rate
 
     def _augmented_features(self, sample: Sample, speed: float, treatment: Treatment) -> Floats:
         """These never enter a cache, which would hand one epoch's draws to the next."""

@@ -1,6 +1,7 @@
-"""Smooth random warps of features: other tempos along time, and other voices along the bands."""
+"""Other speeds of a waveform, and smooth random warps of features along time and the bands."""
 
 import numpy as np
+import soxr
 from numpy.typing import NDArray
 
 from coqui_stt_training.data.features import Floats
@@ -33,6 +34,10 @@ def time_warped(
 def whole_clip_stretches(amount: float, draws: NDArray[np.floating]) -> NDArray[np.float64]:
     """For `draws` between -1 and 1."""
     return np.exp(amount / 2 * draws).astype(np.float64)
+
+
+def speed_perturbed(audio: Floats, speed: float) -> Floats:
+    return audio if speed == 1 else np.asarray(soxr.resample(audio, speed, 1))
 
 
 def longest_time_warp(amount: float) -> float:

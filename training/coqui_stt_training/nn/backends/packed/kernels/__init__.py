@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.machine import usable_cores
+from coqui_stt_training.nn.devices import has_gpu
 
 # Tests change these, to reach the kernels for older CPUs.
 WIDEST_VECTOR, MAY_USE_VNNI = 16, True
@@ -45,7 +46,7 @@ def _register() -> bool:
 
 
 def usable() -> bool:
-    return not tf.config.list_logical_devices("GPU") and available()
+    return not has_gpu() and available()
 
 
 def call(name: str, inputs: Sequence[object], shapes: Sequence[object]) -> list[tf.Tensor]:
