@@ -127,11 +127,14 @@ def _choose_spec(
                 raise _cannot_change(name, stored)
             log.warn(f"--{name} {settings[name]} does not fit the checkpoint; using its {stored}.")
             settings[name] = stored
-        else:
+        elif name not in spec_class.chosen_at_run_time:
             log.warn(
                 f"Using --{name} {settings[name]}, though the model was trained with {stored}."
             )
-    return spec_class(alphabet, **settings)
+    spec = spec_class(alphabet, **settings)
+    if config.is_set("chunk_ms") and "chunk_ms" in spec.own_flags and not spec.chunks:
+        log.warn("--chunk_ms has no effect: the model is not trained with --streaming true.")
+    return spec
 
 
 def _cannot_change(name: str, stored: object) -> FlagError:

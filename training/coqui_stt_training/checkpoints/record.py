@@ -18,12 +18,14 @@ FORMAT_VERSION = 2
 
 def encode_record(spec: ModelSpec, training: Mapping[str, Any]) -> bytes:
     settings = {spec.stored_names.get(n, n): value for n, value in dataclasses.asdict(spec).items()}
-    # Version 2 added the tuning. Without one, release 2.0 still reads the record.
+    # Version 2 added tuning and streaming. Without them, release 2.0 still reads the record.
+    if settings.get("streaming") is False:
+        del settings["streaming"], settings["chunk_ms"]
     if settings.get("tuning") == dataclasses.asdict(Tuning()):
         del settings["tuning"]
     model = {"model_type": spec.model_type, **settings}
     record = {
-        "format_version": FORMAT_VERSION if "tuning" in settings else 1,
+        "format_version": FORMAT_VERSION if settings.keys() & {"tuning", "streaming"} else 1,
         "model": model,
         "training": training,
     }

@@ -66,6 +66,9 @@ class AugmentFlags(Flags):
     band_warp: float = flag(
         0.0, "Move bands by up to this share of all, as other voices would.", least=0, most=0.12
     )
+    band_gain: float = flag(
+        0.0, "Shift the features by up to this, as other microphones would.", least=0, most=10
+    )
     time_mask_share: float = flag(0.0, "SpecAugment: share of frames to mask.", least=0, most=0.9)
     band_mask_share: float = flag(0.0, "SpecAugment: share of bands to mask.", least=0, most=0.9)
     consistency_weight: float = flag(

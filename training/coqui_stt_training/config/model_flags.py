@@ -41,6 +41,10 @@ class ModelFlags(Flags):
     model_size: str = flag(
         "small", "The Conformer's size.", choices=("tiny", "small", "medium", "large")
     )
+    streaming: bool = flag(False, "Train a Conformer that recognises speech as it arrives.")
+    chunk_ms: int = flag(
+        640, "The audio that a streaming model takes at once; 0 a whole clip.", least=0, most=10_000
+    )
     n_hidden: int = flag(2048, "Width of the hidden layers and the LSTM.", least=1, most=65_536)
     layer_norm: bool = flag(False, "Normalise after each hidden dense layer.")
     relu_clip: float = flag(20.0, "Upper bound of the dense activations.", above=0)
@@ -63,6 +67,12 @@ class ModelFlags(Flags):
         for name in ("dropout_rate2", "dropout_rate3", "dropout_rate6"):
             if getattr(self, name) < 0:
                 setattr(self, name, self.dropout_rate)
+        if self.streaming and self.pretrained_model:
+            raise FlagError(
+                "A --pretrained_model cannot stream. Name it as --teacher, to train one that can."
+            )
+        if self.streaming and not self.is_set("model_type"):
+            self.model_type = "conformer"
         if self.pretrained_language and not self.pretrained_model:
             raise FlagError("--pretrained_language needs --pretrained_model. Give that too.")
         layers = self.tuned_layers

@@ -94,7 +94,7 @@ class Spectral(FrontEnd):
     """A front end that goes by way of a power spectrogram."""
 
     preemphasis: ClassVar[float] = 0.0
-    # Whether each window is centred on its hop, and if so whether the ends are mirrored.
+    # Whether each window is centred on its hop, and whether the padding mirrors the ends.
     is_centred: ClassVar[bool] = False
     reflects: ClassVar[bool] = False
 
@@ -127,7 +127,7 @@ class Spectral(FrontEnd):
             return np.zeros((0, self.fft_size // 2 + 1), np.float32)
         if self.preemphasis:
             audio = audio - self.preemphasis * np.pad(audio, (1, 0))[:-1]
-        if self.is_centred:
+        if any(self.padding):
             audio = np.pad(audio, self.padding, "reflect" if self.reflects else "constant")
         frames = sliding_window_view(audio, self.window_samples)[:: self.hop_samples]
         # In float64, as TensorFlow does: float32 would put a noise floor under quiet bands.

@@ -16,7 +16,7 @@ from coqui_stt_training.data.features import Floats, FrontEnd
 from coqui_stt_training.models.huggingface import HuggingFaceLayout
 from coqui_stt_training.models.tuning import Base
 from coqui_stt_training.nn.backends.shapes import ShapeOps, subsampling
-from coqui_stt_training.nn.ops import Frames, Logits, Ops, Shapes, Tensor, Window
+from coqui_stt_training.nn.ops import Chunks, Frames, Logits, Ops, Shapes, Tensor, Window
 from coqui_stt_training.text.alphabet import Alphabet
 
 
@@ -41,6 +41,8 @@ class ModelSpec(ABC):
     model_type: ClassVar[str]
     # Fields that decide the weights' shapes, and so cannot change once there are weights.
     geometry: ClassVar[tuple[str, ...]] = ()
+    # Fields that each use of a trained model may set as it likes.
+    chosen_at_run_time: ClassVar[tuple[str, ...]] = ()
     # Flags that mean something to this model and not to every other.
     own_flags: ClassVar[tuple[str, ...]] = ()
     # The fields that have another name in a checkpoint.
@@ -111,6 +113,11 @@ class ModelSpec(ABC):
     def frame_seconds(self) -> float:
         """From one output frame to the next."""
         return self.front_end.hop_ms * subsampling(self._outline[1]) / 1000
+
+    @property
+    def chunks(self) -> Chunks | None:
+        """Those of its attention, if it is made to stream."""
+        return None
 
     @property
     def is_recurrent(self) -> bool:

@@ -71,6 +71,19 @@ class Window(NamedTuple):
         return bool(self.outputs(1) == self.stride == self.upsampling == 1)
 
 
+class Chunks(NamedTuple):
+    """A query sees the keys of its own chunk, and `left_context` more before those. In frames."""
+
+    size: int
+    left_context: int
+    training_sizes: tuple[int, ...] = ()
+    """In training, each clip takes one of these, by its seed."""
+
+
+WHOLE_CLIP = 1 << 24
+"""A size of chunk that no clip fills."""
+
+
 def sinusoid_rates(width: int) -> NDArray[np.float32]:
     """The radians a frame of each pair of a sine and a cosine in a position's encoding."""
     return np.asarray(10000.0 ** -(np.arange(0, width, 2) / width), np.float32)
@@ -175,10 +188,17 @@ class Ops(ABC):
         """Adds a vector for each of the first `count` frames. Later ones take them backwards."""
         return replace(x, values=x.values + self._positions(x, self.weight(name, x.width, count)))
 
-    def attention(self, x: Frames, heads: int, bias: str = "", max_distance: int = 0) -> Frames:
+    def attention(
+        self,
+        x: Frames,
+        heads: int,
+        bias: str = "",
+        max_distance: int = 0,
+        chunks: Chunks | None = None,
+    ) -> Frames:
         """`x` is queries, keys and values. `bias` names one for each head and relative position."""
         table = self.weight(bias, heads, 2 * max_distance + 1) if bias else None
-        return Frames(self._attention(x, heads, table), x.width // 3, x.time)
+        return Frames(self._attention(x, heads, table, chunks), x.width // 3, x.time)
 
     def relative_key_attention(
         self, x: Frames, heads: int, name: str, left: int, right: int
@@ -339,7 +359,9 @@ class Ops(ABC):
     def _standardize_over_time(self, x: Frames, epsilon: float) -> Tensor: ...
 
     @abstractmethod
-    def _attention(self, x: Frames, heads: int, table: Tensor | None) -> Tensor: ...
+    def _attention(
+        self, x: Frames, heads: int, table: Tensor | None, chunks: Chunks | None
+    ) -> Tensor: ...
 
     @abstractmethod
     def _convolution(

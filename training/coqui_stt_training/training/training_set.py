@@ -21,6 +21,7 @@ from coqui_stt_training.data.augmentation.pipeline import (
 from coqui_stt_training.data.augmentation.spec import parse_augmentations
 from coqui_stt_training.data.augmentation.spec_augment import masked, masked_layers
 from coqui_stt_training.data.augmentation.warping import (
+    band_gained,
     band_warped,
     longest_time_warp,
     speed_perturbed,
@@ -202,6 +203,7 @@ class TrainingSet:
             front_end = self._front_end
             masks = front_end.hop_ms, config.time_mask_share, config.band_mask_share
             features = band_warped(plain.features, config.band_warp, generator)
+            features = band_gained(features, config.band_gain, generator)
             if isinstance(front_end, CachedLayers):
                 features = masked_layers(features, *masks, front_end.layer_width, generator)
             else:

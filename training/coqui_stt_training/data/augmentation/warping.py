@@ -54,6 +54,15 @@ def band_warped(features: Floats, share: float, generator: np.random.Generator) 
     return np.ascontiguousarray(_rows_at(features.T, places).T)
 
 
+def band_gained(features: Floats, amount: float, generator: np.random.Generator) -> Floats:
+    """Adds one offset of up to `amount` to all bands, and a smooth curve of up to half that."""
+    if not amount:
+        return features
+    knots = amount * (generator.uniform(-1, 1) + generator.uniform(-0.5, 0.5, _BAND_KNOTS))
+    curve = np.interp(np.linspace(0, 1, features.shape[1]), np.linspace(0, 1, _BAND_KNOTS), knots)
+    return features + curve.astype(np.float32)
+
+
 def _rows_at(rows: Floats, places: NDArray[np.floating]) -> Floats:
     below = np.clip(places.astype(np.intp), 0, len(rows) - 2)
     weights = np.clip(places - below, 0, 1).astype(np.float32)[:, None]

@@ -5,13 +5,15 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from coqui_stt_training.base.errors import FlagError
 from coqui_stt_training.base.machine import usable_cores
 from coqui_stt_training.config.data_flags import BatchFlags
 from coqui_stt_training.config.model_flags import ModelFlags
 from coqui_stt_training.data.features import Floats, LogMel
 from coqui_stt_training.models.conformer import network
+from coqui_stt_training.models.conformer.features import StreamingFbank
 from coqui_stt_training.models.spec import ModelSpec
-from coqui_stt_training.nn.ops import Frames, Logits, Ops
+from coqui_stt_training.nn.ops import WHOLE_CLIP, Chunks, Frames, Logits, Ops
 
 
 class _Size(NamedTuple):
@@ -33,6 +35,8 @@ _SIZES = {
     "medium": _Size(256, 18, 4, 4, 31, 128, 1e-3, 240, 0),
     "large": _Size(512, 19, 8, 4, 31, 256, 6e-4, 320, 0),
 }
+# In frames. Each clip of a batch takes one, so that one model serves every latency.
+_TRAINING_CHUNKS = (4, 6, 8, 12, 16, 16, 24, 32, WHOLE_CLIP, WHOLE_CLIP)
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,9 @@ class ConformerSpec(ModelSpec):
     """The dimensions are stored, so a checkpoint outlives a change to what its size means."""
 
     model_type = "conformer"
-    geometry = own_flags = ("model_size",)
+    geometry = ("model_size", "streaming")
+    chosen_at_run_time = ("chunk_ms",)
+    own_flags = (*geometry, *chosen_at_run_time)
     stored_names: ClassVar = {
         "kernel_size": "taps",
         "input_context": "input_reach",
@@ -58,6 +64,13 @@ class ConformerSpec(ModelSpec):
     input_context: int = 5
     patch_bands: int = 8
     max_distance: int = 64
+    streaming: bool = False
+    chunk_ms: int = ModelFlags.chunk_ms
+
+    def __post_init__(self) -> None:
+        frame_ms = network.SUBSAMPLING * self.feature_win_step
+        if self.streaming and self.chunk_ms % frame_ms:
+            raise FlagError(f"--chunk_ms must be a multiple of this model's {frame_ms} ms frames.")
 
     @classmethod
     def settings_from(cls, config: ModelFlags) -> dict[str, Any]:
@@ -67,7 +80,7 @@ class ConformerSpec(ModelSpec):
             **{name: size[name] for name in size.keys() & names},
             **{name: config.given().get(name, value) for name, value in frames.items()},
             "audio_sample_rate": config.audio_sample_rate,
-            "model_size": config.model_size,
+            **{name: getattr(config, name) for name in cls.own_flags},
         }
 
     def recipe(self, config: BatchFlags) -> dict[str, object]:
@@ -93,12 +106,22 @@ class ConformerSpec(ModelSpec):
             "time_mask_share": 0.2,
             "band_mask_share": 0.2,
             "memory_cache_mb": 1024,
+            # Nothing normalises its input, so it must learn to ignore level and microphone.
+            **({"band_gain": 0.5} if self.streaming else {}),
         }
 
     @property
     def front_end(self) -> LogMel:
         frames = self.feature_win_len, self.feature_win_step
-        return LogMel(self.audio_sample_rate, *frames, self.mel_bands)
+        kind = StreamingFbank if self.streaming else LogMel
+        return kind(self.audio_sample_rate, *frames, self.mel_bands)
+
+    @property
+    def chunks(self) -> Chunks | None:
+        if not self.streaming:
+            return None
+        size = self.chunk_ms // (network.SUBSAMPLING * self.feature_win_step)
+        return Chunks(size or WHOLE_CLIP, self.max_distance, _TRAINING_CHUNKS)
 
     def network(self, ops: Ops, features: Frames) -> Logits:
         return network.conformer(ops, features, self)

@@ -8,12 +8,14 @@ from coqui_stt_training.nn.ops import Frames, Logits, Ops, Window
 if TYPE_CHECKING:
     from coqui_stt_training.models.conformer.config import ConformerSpec
 
-_SUBSAMPLING = 4
+SUBSAMPLING = 4
 _INTERMEDIATE_CTC_SHARE = 0.3
 
 
 def conformer(ops: Ops, x: Frames, spec: "ConformerSpec") -> Logits:
-    window = Window.centred(2 * spec.input_context + 1, _SUBSAMPLING)
+    window = Window.centred(2 * spec.input_context + 1, SUBSAMPLING)
+    if spec.streaming:
+        window = window._replace(before=window.size - window.stride, after=0)
     x = ops.patch_embedding(x, "input/patch", spec.channels, window, spec.patch_bands)
     x = ops.linear(x, "input/out", spec.width, dropout=True)
     intermediate = []
@@ -30,11 +32,11 @@ def _block(ops: Ops, x: Frames, block: str, spec: "ConformerSpec") -> Frames:
 
     def attention(x: Frames, name: str) -> Frames:
         x = ops.linear(x, f"{name}/in", 3 * x.width, bias=False)
-        return ops.attention(x, spec.heads, f"{name}/distances", spec.max_distance)
+        return ops.attention(x, spec.heads, f"{name}/distances", spec.max_distance, spec.chunks)
 
     def convolution(x: Frames, name: str) -> Frames:
         x = ops.linear(x, f"{name}/in", 2 * x.width, bias=False)
-        x = ops.gated_convolution(x, f"{name}/taps", spec.kernel_size)
+        x = ops.gated_convolution(x, f"{name}/taps", spec.kernel_size, causal=spec.streaming)
         return ops.activation(ops.layer_norm(x, f"{name}/inner_norm"), "swish")
 
     for name, module in (

@@ -7,7 +7,15 @@ import numpy as np
 
 from coqui_stt_training.data.features import Floats, FrontEnd, Spectral
 from coqui_stt_training.nn.backends.graph.primitives import Graph, Value
-from coqui_stt_training.nn.ops import Activation, Frames, Ops, Window, sinusoid_rates
+from coqui_stt_training.nn.ops import (
+    WHOLE_CLIP,
+    Activation,
+    Chunks,
+    Frames,
+    Ops,
+    Window,
+    sinusoid_rates,
+)
 
 
 class GraphOps(Ops):
@@ -85,7 +93,10 @@ class GraphOps(Ops):
         columns = self.graph.columns(self.graph.constant(table), places.combine("maximum", 0))
         return self.graph.transpose(columns, [1, 0])
 
-    def _attention(self, x: Frames, heads: int, table: Floats | None) -> Value:
+    def _attention(
+        self, x: Frames, heads: int, table: Floats | None, chunks: Chunks | None
+    ) -> Value:
+        assert chunks is None or chunks.size == WHOLE_CLIP, "ChunkOps runs those."
         queries, keys, contents = self._by_head(x, heads)
         scores = queries @ keys
         if table is not None:

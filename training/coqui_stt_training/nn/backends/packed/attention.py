@@ -19,6 +19,13 @@ def distances(frames: tf.Tensor, left: int, right: int | None = None) -> tf.Tens
     return tf.clip_by_value(tf.range(1 - frames, frames), -left, right) + left
 
 
+def in_reach(frames: tf.Tensor, chunk_sizes: tf.Tensor, left_context: int) -> tf.Tensor:
+    """[clips, 1, queries, keys]: whether a query sees a key."""
+    times, sizes = tf.range(frames), chunk_sizes[:, None, None, None]
+    after_start = times - times[:, None] // sizes * sizes
+    return (-left_context <= after_start) & (after_start < sizes)
+
+
 def sinusoids(frames: tf.Tensor, width: int) -> tf.Tensor:
     """Of how far a query is after a key, from `frames` - 1 down to 1 - `frames`."""
     angles = tf.cast(tf.range(frames - 1, -frames, -1), tf.float32)[:, None] * sinusoid_rates(width)

@@ -9,7 +9,7 @@ from coqui_stt_training.nn.backends.packed import attention, kernels
 from coqui_stt_training.nn.backends.packed.clips import Clips
 from coqui_stt_training.nn.backends.packed.quantized import QuantizedMatrix
 from coqui_stt_training.nn.backends.packed.reference import ReferenceOps
-from coqui_stt_training.nn.ops import Activation, Frames, Tensor, Window
+from coqui_stt_training.nn.ops import Activation, Chunks, Frames, Tensor, Window
 
 _SELF_GATED = {"swish": "SttSwish", "gelu": "SttGelu"}
 _MOSTLY_ZERO = ("SttClippedRelu", "SttClippedReluGrad")
@@ -58,8 +58,11 @@ class FusedOps(ReferenceOps):
     def _layer_norm(self, x: Frames, gamma: Tensor, beta: Tensor, epsilon: float) -> Tensor:
         return kernels.call("SttLayerNorm", [x.values, gamma, beta, epsilon], [x.values.shape])[0]
 
-    def _attention(self, x: Frames, heads: int, table: Tensor | None) -> Tensor:
-        return _attend(x, heads, table, tf.zeros([heads, 0, x.width // 3 // heads]), 0)
+    def _attention(
+        self, x: Frames, heads: int, table: Tensor | None, chunks: Chunks | None
+    ) -> Tensor:
+        reach = (self._chunk_sizes(x.time, chunks), chunks.left_context) if chunks else None
+        return _attend(x, heads, table, tf.zeros([heads, 0, x.width // 3 // heads]), 0, reach)
 
     def _relative_key_attention(self, x: Frames, heads: int, keys: Tensor, left: int) -> Tensor:
         return _attend(x, heads, None, tf.tile(tf.transpose(keys)[None], [heads, 1, 1]), left)
@@ -89,9 +92,17 @@ class FusedOps(ReferenceOps):
         return kernels.call("SttLstm", inputs, [[None, units], [None, 4 * units], [None, units]])[0]
 
 
-def _attend(x: Frames, heads: int, table: Tensor | None, keys: Tensor, left: Tensor) -> Tensor:
+def _attend(
+    x: Frames,
+    heads: int,
+    table: Tensor | None,
+    keys: Tensor,
+    left: Tensor,
+    chunk_sizes_and_context: tuple[Tensor, int] | None = None,
+) -> Tensor:
     table = tf.zeros([heads, 1]) if table is None else table
-    inputs = [x.values, x.time.lengths, table, keys, left]
+    reach = chunk_sizes_and_context or (tf.zeros([0], tf.int32), 0)
+    inputs = [x.values, x.time.lengths, table, keys, left, *reach]
     return kernels.call("SttAttention", inputs, [[None, x.width // 3]])[0]
 
 
@@ -137,10 +148,10 @@ def _clipped_relu_gradient(operation: tf.Operation, d_output: Tensor) -> list[An
 
 @kernels.gradient_of("SttAttention")
 def _attention_gradient(operation: tf.Operation, d_output: Tensor) -> list[Any]:
-    _, values, _, table, keys, _ = operation.inputs
+    _, values, _, table, keys, *_ = operation.inputs
     inputs, shapes = [*operation.inputs[1:], d_output], [values.shape, table.shape, keys.shape]
     d_values, d_table, d_keys = kernels.call("SttAttentionGrad", inputs, shapes)
-    return [None, d_values, None, d_table, d_keys, None]
+    return [None, d_values, None, d_table, d_keys, None, None, None]
 
 
 @kernels.gradient_of("SttGatedConvolution")

@@ -11,7 +11,7 @@ import tensorflow as tf
 from coqui_stt_training.nn.backends.packed import attention
 from coqui_stt_training.nn.backends.packed.clips import Clips
 from coqui_stt_training.nn.backends.packed.convolution import convolve
-from coqui_stt_training.nn.ops import Activation, Frames, Ops, Tensor, Window
+from coqui_stt_training.nn.ops import Activation, Chunks, Frames, Ops, Tensor, Window
 
 
 class _LowRank(NamedTuple):
@@ -132,12 +132,24 @@ class ReferenceOps(Ops):
         variance = tf.math.segment_mean(tf.square(centred), clip)
         return centred * tf.gather(tf.math.rsqrt(variance + epsilon), clip)
 
-    def _attention(self, x: Frames, heads: int, table: Tensor | None) -> Tensor:
+    def _attention(
+        self, x: Frames, heads: int, table: Tensor | None, chunks: Chunks | None
+    ) -> Tensor:
         queries, keys, contents = attention.by_head(x, heads)
         scores = self._product(queries, keys, transpose_b=True)
         if table is not None:
             scores += self._distance_bias(table, tf.shape(queries)[2])
+        if chunks:
+            sizes = self._chunk_sizes(x.time, chunks)
+            is_seen = attention.in_reach(tf.shape(queries)[2], sizes, chunks.left_context)
+            scores = tf.where(is_seen, scores, -1e9)
         return self._attend(x, scores, contents)
+
+    def _chunk_sizes(self, time: Clips, chunks: Chunks) -> Tensor:
+        """One for each clip."""
+        if self.is_training and chunks.training_sizes:
+            return tf.gather(chunks.training_sizes, time.seeds % len(chunks.training_sizes))
+        return tf.fill(tf.shape(time.lengths), chunks.size)
 
     def _distance_bias(self, table: Tensor, frames: Tensor) -> Tensor:
         most, times = table.shape[1] // 2, tf.range(frames)

@@ -47,8 +47,9 @@ class Head {
  public:
   static constexpr int kBlock = 48;
 
-  Head(const Attention& job, Clip clip, int64_t head)
+  Head(const Attention& job, int64_t index, Clip clip, int64_t head)
       : job_(job),
+        chunk_(job.chunks ? job.chunks[index] : clip.length),
         length_(clip.length),
         size_(job.width / job.heads),
         first_(clip.start * job.width + head * size_),
@@ -176,14 +177,20 @@ class Head {
       const float* bias = &bias_[length_ - first - r];
       for (int64_t c = 0; c < wide; c += kLanes)
         Store(row + c, Load(row + c) * scale_ + Load(bias + c));
-      std::fill(row + length_, row + wide, row[0]);
+      const int64_t chunk_start = (first + r) / chunk_ * chunk_;
+      const auto hide_unseen = [&, begin = std::max<int64_t>(0, chunk_start - job_.left_context),
+                                end = std::min(length_, chunk_start + chunk_)](float value) {
+        std::fill(row, row + begin, value);
+        std::fill(row + end, row + wide, value);
+      };
+      hide_unseen(row[chunk_start]);
       Vec highest = Load(row), sum{};
       for (int64_t c = 0; c < wide; c += kLanes)
         highest = Load(row + c) > highest ? Load(row + c) : highest;
       float peak = highest[0];
       for (int lane = 1; lane < kLanes; ++lane) peak = std::max(peak, highest[lane]);
       for (int64_t c = 0; c < wide; c += kLanes) Store(row + c, Exp(Load(row + c) - peak));
-      std::fill(row + length_, row + wide, 0.f);
+      hide_unseen(0.f);
       for (int64_t c = 0; c < wide; c += kLanes) sum += Load(row + c);
       const float share = 1.f / Total(sum);
       for (int64_t c = 0; c < wide; c += kLanes) Store(row + c, Load(row + c) * share);
@@ -192,7 +199,7 @@ class Head {
   }
 
   const Attention& job_;
-  const int64_t length_, size_, first_, input_, head_;
+  const int64_t chunk_, length_, size_, first_, input_, head_;
   const float scale_;
   Matrix queries_, keys_turned_;
   // Of the relative keys, only those that a clip this long can meet.
@@ -202,8 +209,9 @@ class Head {
 };
 
 void Run(const Machine& machine, const Attention& job) {
-  ForEachClip(machine, job.clips, job.heads,
-              [&](int64_t, Clip clip, int64_t head) { Head(job, clip, head).Forward(); });
+  ForEachClip(machine, job.clips, job.heads, [&](int64_t index, Clip clip, int64_t head) {
+    Head(job, index, clip, head).Forward();
+  });
 }
 
 void Run(const Machine& machine, const AttentionBackward& work) {
@@ -211,7 +219,7 @@ void Run(const Machine& machine, const AttentionBackward& work) {
   PartialSums d_table(job.clips.count, job.heads * job.distances);
   PartialSums d_keys(job.clips.count, job.relative.count * job.width);
   ForEachClip(machine, job.clips, job.heads, [&](int64_t index, Clip clip, int64_t head) {
-    Head(job, clip, head).Backward(work.d_output, d_table.Part(index), d_keys.Part(index));
+    Head(job, index, clip, head).Backward(work.d_output, d_table.Part(index), d_keys.Part(index));
   });
   d_table.WriteTotal(work.d_table);
   d_keys.WriteTotal(work.d_relative_keys);

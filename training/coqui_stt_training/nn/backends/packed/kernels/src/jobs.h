@@ -134,6 +134,8 @@ struct Attention {
   const float* input;               // [frames, 3 width]: queries, keys, values
   const float* table;               // [heads, distances]; its ends serve all that is further
   RelativeKeys relative;
+  const int32_t* chunks;            // Each clip's chunk size, or null for no chunks
+  int64_t left_context;             // Frames before its chunk that a query sees
   float* output;                    // [frames, width]; going backward, the input's gradient
 };
 

@@ -138,16 +138,24 @@ Job ReadAttention(Call& call) {
   const Shape keys{table[0], call.InputShape(4, 3)[1], output[1] / table[0]};
   const RelativeKeys relative{keys[1], *call.Input<int32_t>(5, {}), call.Input(4, keys)};
   Require(!relative.count || (relative.left >= 0 && relative.left < relative.count), "bad keys");
-  const Attention job{ReadClips(call, input[0]),
+  const Clips clips = ReadClips(call, input[0]);
+  const bool is_chunked = call.InputShape(6, 1)[0] > 0;
+  const int32_t* chunks = is_chunked ? call.Input<int32_t>(6, {clips.count}) : nullptr;
+  const int64_t left_context = *call.Input<int32_t>(7, {});
+  for (int64_t i = 0; is_chunked && i < clips.count; ++i)
+    Require(chunks[i] > 0 && left_context >= 0, "bad chunks");
+  const Attention job{clips,
                       output[1],
                       table[0],
                       table[1],
                       call.Input(1, input),
                       call.Input(3, table),
                       relative,
+                      chunks,
+                      left_context,
                       call.Output(0, kBackward ? input : output)};
   if (!kBackward) return job;
-  return AttentionBackward{job, call.Input(6, output), call.Output(1, table), call.Output(2, keys)};
+  return AttentionBackward{job, call.Input(8, output), call.Output(1, table), call.Output(2, keys)};
 }
 
 Job ReadSparseProduct(Call& call) {
@@ -204,9 +212,10 @@ void RegisterOperations() {
   Register<Compute<ReadGatedConvolution<false>>>("SttGatedConvolution", "x #lengths kernel", "y");
   Register<Compute<ReadGatedConvolution<true>>>("SttGatedConvolutionGrad", "x #lengths kernel dy",
                                                 "dx d_kernel");
-  Register<Compute<ReadAttention<false>>>("SttAttention", "x #lengths table keys #left", "y");
-  Register<Compute<ReadAttention<true>>>("SttAttentionGrad", "x #lengths table keys #left dy",
-                                         "dx d_table d_keys");
+  Register<Compute<ReadAttention<false>>>("SttAttention",
+                                          "x #lengths table keys #left #chunks #context", "y");
+  Register<Compute<ReadAttention<true>>>(
+      "SttAttentionGrad", "x #lengths table keys #left #chunks #context dy", "dx d_table d_keys");
   Register<Compute<ReadSparseProduct>>("SttSparseProduct", "left right #transposed", "product");
   // The transposed matrix is there only for the gradient.
   Register<Compute<ReadQuantizedProduct>>(
