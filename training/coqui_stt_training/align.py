@@ -26,7 +26,7 @@ def _check_flags(config: AlignConfig) -> None:
     from coqui_stt_training.data.formats.suffixes import AUDIO_SUFFIXES
 
     if not config.output_format:
-        raise FlagError("--output_format needs a value: textgrid, ctm or json.")
+        raise FlagError("--output_format needs a value: textgrid, eaf, ctm or json.")
     if config.text and config.ranking:
         raise FlagError("--ranking is for a manifest, and --text for a recording. Drop one.")
     if not config.text:
@@ -36,7 +36,9 @@ def _check_flags(config: AlignConfig) -> None:
             raise FlagError("Nothing to write. Give --output_dir, --ranking or both.")
     idle = {"scorer_path": "alignment uses no language model"}
     if not config.cut_manifest:
-        idle |= dict.fromkeys(("max_clip_ms", "min_clip_confidence"), "it needs --cut_manifest")
+        idle |= dict.fromkeys(
+            ("max_clip_ms", "min_clip_confidence", "speaker"), "it needs --cut_manifest"
+        )
     if not config.text and not config.output_dir:
         idle |= dict.fromkeys(("output_format", "min_pause_ms"), "it needs --output_dir")
     for name, reason in idle.items():

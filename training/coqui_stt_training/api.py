@@ -17,6 +17,7 @@ from coqui_stt_training.base.heartbeat import activity
 from coqui_stt_training.checkpoints.calibration import read_calibration
 from coqui_stt_training.checkpoints.lock import locked
 from coqui_stt_training.checkpoints.model_choice import ModelChoice, choose_model
+from coqui_stt_training.checkpoints.teacher_choice import check_unlabeled_flags
 from coqui_stt_training.compat.flags import mention_idle_flags
 from coqui_stt_training.config.fields import as_list, is_dataframe
 from coqui_stt_training.config.flags import build_config
@@ -73,6 +74,7 @@ def train(config: SttConfig) -> "TrainingResult":
     for name in ("early_stop", "reduce_lr_on_plateau"):
         if getattr(config, name) and not config.dev_files:
             log.warn(f"--{name} has no effect without --dev_files.")
+    check_unlabeled_flags(config)
     plan = plan_export(config) if config.export_dir and cluster.is_chief else None
     with locked(Path(config.save_checkpoint_dir)) if cluster.is_chief else nullcontext():
         result = _run(config, plan, cluster)

@@ -17,6 +17,14 @@ from coqui_stt_training.base.errors import FlagError
 _PROGRAM = "coqui-stt"
 # Where commands live, and what comes before their names.
 _PREFIXES = {"": "", "util": "util.", "data/tools": "", "importers/readers": "import_"}
+# The scripts in bin/ that have other names, which Coqui STT gave them.
+_ALIASES = {
+    "import_cv2": "import_common_voice",
+    "import_folder": "import_text_folder",
+    "import_librivox": "import_librispeech",
+    "import_m-ailabs": "import_m_ailabs",
+    "import_ted": "import_tedlium",
+}
 
 
 class Command(NamedTuple):
@@ -39,7 +47,7 @@ def find_commands() -> dict[str, Command]:
 
 def launch(argv: Sequence[str] | None = None) -> None:
     name, *flags = (sys.argv[1:] if argv is None else argv) or ["--help"]
-    commands = find_commands()
+    name, commands = _ALIASES.get(name, name), find_commands()
     if name not in commands:
         run_command(lambda: _answer(name, commands))
         return

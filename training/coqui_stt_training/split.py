@@ -4,15 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coqui_stt_training.config.command import command
+from coqui_stt_training.config.data_flags import ColumnFlags
 from coqui_stt_training.config.fields import flag
+from coqui_stt_training.data.columns import Columns
 from coqui_stt_training.importers.partition import SplitFlags
 
 
 @dataclass
-class FileFlags(SplitFlags):
+class FileFlags(SplitFlags, ColumnFlags):
     """Files"""
 
-    manifests: list[Path] = flag([], "CSV or JSON Lines.", positional=True, required=True)
+    manifests: list[Path] = flag([], "Tables of any kind.", positional=True, required=True)
     output_dir: Path | None = flag(None, "Default: split/ beside the first manifest.")
 
 
@@ -22,7 +24,7 @@ def main(flags: FileFlags) -> None:
     from coqui_stt_training.importers.splitting import split_manifests
 
     folder = flags.output_dir or flags.manifests[0].parent / "split"
-    split_manifests([path.absolute() for path in flags.manifests], folder, flags)
+    split_manifests([path.absolute() for path in flags.manifests], folder, flags, Columns.of(flags))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Transcribe --src: an audio file of any length, a folder of them, or a .catalog."""
+"""Transcribe --src: an audio file of any length, a folder of them, or an ELAN or Praat file."""
 
 import os
 from collections.abc import Sequence
@@ -12,11 +12,12 @@ def _transcribe(config: TranscribeConfig) -> None:
     from coqui_stt_training import api
     from coqui_stt_training.checkpoints.model_choice import choose_model
     from coqui_stt_training.decoding.decoders import make_decoder
-    from coqui_stt_training.transcription.jobs import output_format, plan_jobs
+    from coqui_stt_training.transcription.jobs import fills, output_formats, plan_jobs
     from coqui_stt_training.transcription.run import run_jobs
 
     settings = api.begin(config, needs="src")
-    if output_format(config) == "tlog" and not config.is_set("vad_padding_ms"):
+    is_coquis = output_formats(config) == ["tlog"] and not fills(config)
+    if is_coquis and not config.is_set("vad_padding_ms"):
         config = config.changed(vad_padding_ms=0)  # Coqui STT's format gets its segments.
     jobs = plan_jobs(config)
     choice = choose_model(settings, "evaluate", list)

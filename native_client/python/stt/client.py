@@ -7,8 +7,10 @@ import math
 import sys
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import soxr
@@ -18,7 +20,10 @@ from numpy.typing import NDArray
 import stt
 from coqui_stt_ctcdecoder.hot_phrases import parse_entries
 from stt.audio_file import read_parts
+from stt.live import recognise_live
 from stt.model import MAX_BEAM_WIDTH
+from stt.results import as_record
+from stt.stream import ENDPOINT_SECONDS
 from stt.tflite.runner import skip_greeting
 
 
@@ -28,6 +33,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     for name in ("lm_alpha", "lm_beta", "hot_words", "open_vocabulary"):
         if getattr(flags, name) is not None and not flags.scorer:
             parser.error(f"--{name} needs --scorer.")
+    if flags.endpoint_ms and flags.audio != "-":
+        parser.error("--endpoint_ms needs --audio -.")
     if (flags.beam_width or 0) > MAX_BEAM_WIDTH:
         parser.error(f"--beam_width is over the limit of {MAX_BEAM_WIDTH:,}. 500 is usual.")
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -36,14 +43,17 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"Warning: {message}")
-            print(_recognise(flags), flush=True)
+            if flags.audio == "-":
+                _recognise_live(_load_model(flags), flags)
+            else:
+                print(_recognise(_load_model(flags), flags), flush=True)
     except (stt.ClientError, ValueError, OSError) as error:
         raise SystemExit(f"stt: {error}") from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None
 
 
-def _recognise(flags: argparse.Namespace) -> str:
+def _load_model(flags: argparse.Namespace) -> stt.Model:
     skip_greeting()
     _say(f"Loading model from file {flags.model}")
     started = time.perf_counter()
@@ -61,11 +71,27 @@ def _recognise(flags: argparse.Namespace) -> str:
         model.addHotWord(word, boost)
     if flags.hot_words_file:
         _load_hot_phrases(model, flags.hot_words_file)
+    return model
+
+
+def _recognise_live(model: stt.Model, flags: argparse.Namespace) -> None:
+    stream, rate = model.createStream(), model.sampleRate()
+    if not stream.keepsUp():
+        _say("Warning: this model does not stream, so its words come when the audio ends.")
+    _say(f"Listening for 16-bit mono PCM at {rate} Hz.")
+    pause = flags.endpoint_ms / 1000 if flags.endpoint_ms else ENDPOINT_SECONDS
+    candidates = flags.candidate_transcripts if flags.json and not flags.extended else 0
+    pipe = cast(io.BufferedReader, sys.stdin.buffer)
+    recognise_live(stream, pipe, rate, pause, candidates, partial(print, end="", flush=True))
+
+
+def _recognise(model: stt.Model, flags: argparse.Namespace) -> str:
     audio = _read_audio(flags.audio, model.sampleRate())
     _say("Running inference.")
     started = time.perf_counter()
     if flags.json and not flags.extended:
-        output = _as_json(model.sttWithMetadata(audio, flags.candidate_transcripts))
+        result = model.sttWithMetadata(audio, flags.candidate_transcripts)
+        output = json.dumps(as_record(result), indent=2)
     else:
         output = model.stt(audio)
     taken, length = time.perf_counter() - started, len(audio) / model.sampleRate()
@@ -78,7 +104,12 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--model", required=True, help="a .tflite or .onnx model")
     add("--scorer", help="a language model: a .scorer package, or an ARPA or KenLM file")
-    add("--audio", required=True, help="WAV, FLAC, Ogg or MP3, at any rate")
+    add(
+        "--audio",
+        required=True,
+        help="WAV, FLAC, Ogg or MP3, at any rate; - is live PCM from a pipe",
+    )
+    add("--endpoint_ms", type=_count, help="with --audio -: the pause that ends a line [800]")
     add("--beam_width", type=_count, help=f"up to {MAX_BEAM_WIDTH:,}; default: the model's")
     add("--lm_alpha", type=float, help="weight of the language model; default: the scorer's")
     add("--lm_beta", type=float, help="bonus for each word; default: the scorer's")
@@ -144,27 +175,6 @@ def _read_audio(path: str, rate: int) -> NDArray[np.int16]:
         [part if own == rate else soxr.resample(part, own, rate) for part, own in parts]
     )
     return np.asarray(np.clip(np.rint(audio * 32768), -32768, 32767), np.int16)
-
-
-def _as_json(metadata: stt.Metadata) -> str:
-    candidates = [
-        {"confidence": one.confidence, "words": list(_words(one))} for one in metadata.transcripts
-    ]
-    return json.dumps({"transcripts": candidates}, indent=2)
-
-
-def _words(candidate: stt.CandidateTranscript) -> Iterator[dict[str, object]]:
-    """A word lasts until the space after it; the last word, until its last label starts."""
-    timed = [(letter, token.start_time) for token in candidate.tokens for letter in token.text]
-    word, start = "", 0.0
-    for letter, seconds in [*timed, (" ", timed[-1][1])] if timed else ():
-        if letter != " ":
-            word, start = word + letter, start if word else seconds
-        elif word:
-            text = word.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
-            duration = round(seconds - start, 4)
-            yield {"word": text, "start_time": round(start, 4), "duration": duration}
-            word = ""
 
 
 def _say(text: str) -> None:

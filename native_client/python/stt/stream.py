@@ -9,10 +9,13 @@ import coqui_stt_ctcdecoder as ctc
 from coqui_stt_ctcdecoder.search import as_count
 from stt import errors
 from stt.acoustic.base import AcousticModel, AcousticStream, Floats
+from stt.endpoint import Endpointer
 from stt.errors import ClientError
 from stt.results import CandidateTranscript, Metadata, TokenMetadata
 
 Audio = NDArray[np.int16] | Sequence[int] | bytes | bytearray
+
+ENDPOINT_SECONDS = 0.8
 
 _FULL_SCALE = 32768
 _SAMPLES_AT_ONCE = 1 << 18
@@ -27,6 +30,9 @@ class Stream:
         self._new_search = new_search
         self._search = new_search()
         self._searched: list[Floats] = []
+        self._endpointer = Endpointer(self._description)
+        self._first_frame = 0
+        """Of the present utterance, within the stream."""
 
     def feedAudioContent(self, audio_buffer: Audio) -> None:
         acoustic_stream, samples = self._open(), _as_samples(audio_buffer)
@@ -36,6 +42,27 @@ class Stream:
             if len(frames := acoustic_stream.feed(piece)):
                 self._search.next(frames)
                 self._searched.append(frames)
+                self._endpointer.add(frames)
+
+    def keepsUp(self) -> bool:
+        """Whether the model streams. If not, an intermediate result runs it on all held audio."""
+        return self._open().keeps_up
+
+    def secondsDecoded(self) -> float:
+        """How far into the stream the search has come."""
+        frames = self._first_frame + self._endpointer.frames
+        return frames * self._description.hop_samples / self._description.sample_rate
+
+    def isEndpoint(self, pause_seconds: float = ENDPOINT_SECONDS) -> bool:
+        """Whether so long a pause has followed the utterance, or it has gone on for very long."""
+        return self.keepsUp() and self._endpointer.has_ended(pause_seconds)
+
+    def finishUtterance(self) -> str:
+        """The text so far. The stream goes on, and later results hold only what follows."""
+        return _text(self._next_utterance(1)[0])
+
+    def finishUtteranceWithMetadata(self, num_results: int = 1) -> Metadata:
+        return self._metadata(*self._next_utterance(num_results))
 
     def intermediateDecode(self) -> str:
         return _text(self._so_far(1, flush=False))
@@ -75,6 +102,15 @@ class Stream:
         search.next(np.concatenate([*self._searched, acoustic_stream.rest()]))
         return search.decode(count)
 
+    def _next_utterance(self, count: int) -> tuple[list[ctc.DecodeResult], int]:
+        """The results for this one, and its first frame."""
+        self._open()
+        ended = self._search.decode(count), self._first_frame
+        self._first_frame += self._endpointer.frames
+        self._search, self._searched = self._new_search(), []
+        self._endpointer = Endpointer(self._description)
+        return ended
+
     def _finish(self, count: int) -> list[ctc.DecodeResult]:
         as_count("num_results", count)
         search = self._search
@@ -82,11 +118,12 @@ class Stream:
         self.freeStream()
         return search.decode(count)
 
-    def _metadata(self, results: list[ctc.DecodeResult]) -> Metadata:
-        described = self._description
+    def _metadata(self, results: list[ctc.DecodeResult], first: int | None = None) -> Metadata:
+        described, start = self._description, self._first_frame if first is None else first
 
         def token(label: int, frame: int) -> TokenMetadata:
             text = described.labels[label].decode("utf-8", "surrogateescape")
+            frame += start
             return TokenMetadata(text, frame, frame * described.hop_samples / described.sample_rate)
 
         return Metadata(

@@ -35,6 +35,11 @@ class Calibration:
         return cls(tuple(weights)) if len(weights) == len(_PRIOR_WEIGHTS) else None
 
     @classmethod
+    def or_prior(cls, weights: Sequence[float]) -> "Calibration":
+        """Without weights, it still ranks words."""
+        return cls(tuple(weights or _PRIOR_WEIGHTS))
+
+    @classmethod
     def fit(cls, evidence: Doubles, is_right: Sequence[bool]) -> "Calibration":
         """By Newton's method with Böhning's bound on the curvature, which cannot overshoot."""
         curvature = evidence.T @ evidence / 4 + _PRIOR_STRENGTH * np.eye(len(_PRIOR_WEIGHTS))

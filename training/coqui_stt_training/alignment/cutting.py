@@ -3,15 +3,18 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from coqui_stt_training.alignment.emissions import Frames
 from coqui_stt_training.alignment.formats import Alignment
-from coqui_stt_training.alignment.timestamps import Interval, path_confidence
+from coqui_stt_training.alignment.timestamps import path_confidence
+from coqui_stt_training.alignment.transcript import ScriptWord
 from coqui_stt_training.alignment.viterbi import CtcPath
-from coqui_stt_training.base.files import csv_bytes, write_atomically
+from coqui_stt_training.base.files import csv_bytes, inert_cell, write_atomically
 from coqui_stt_training.data.audio import load_audio
+from coqui_stt_training.data.columns import LABEL_SOURCE, MODEL_LABELLED
 from coqui_stt_training.data.formats.encoding import encode_lossless
 from coqui_stt_training.data.long_audio import AudioStream
 from coqui_stt_training.data.sample import Sample
@@ -22,10 +25,22 @@ _MARGIN_SECONDS = 0.2
 _LONG_PAUSE_SECONDS = 1.5
 
 
+class Clip(NamedTuple):
+    text: str
+    start: float
+    end: float
+    confidence: float
+    line: int
+    """Of the text file."""
+    written: str = ""
+    """The user's text, if the model's words stand in `text` for some that it cannot spell."""
+    fault: str = ""
+    """Why it is no use, whatever its confidence."""
+
+
 def choose_clips(
     alignment: Alignment, frames: Frames, ctc_path: CtcPath, longest: float, separator: str
-) -> Iterator[Interval]:
-    """A clip that is too long, or may hold a word that its text lacks, gets confidence -1."""
+) -> Iterator[Clip]:
     words = alignment.words
     ends = [alignment.start, *(word.interval.end for word in words)]
     starts = [*(word.interval.start for word in words), alignment.end]
@@ -35,7 +50,7 @@ def choose_clips(
     margins[0], margins[-1] = (min(float(gaps[n]), _MARGIN_SECONDS) for n in (0, -1))
     same_sentence = np.diff([word.source.sentence for word in words]) == 0
     cuts = (1 + np.flatnonzero(gaps[1:-1] > _LONG_PAUSE_SECONDS * same_sentence)).tolist()
-    incomplete = _beside_unspellable_words(alignment)
+    incomplete = _beside_lost_words(alignment)
     waiting = list(pairwise([0, *cuts, len(words)]))[::-1]
     while waiting:
         first, stop = waiting.pop()
@@ -46,41 +61,52 @@ def choose_clips(
             cut = first + 1 + int((gaps[first + 1 : stop] - 0.05 * off_centre).argmax())
             waiting += [(cut, stop), (first, cut)]
             continue
-        sources = [word.source for word in words[first:stop]]
+        said = words[first:stop]
         low, high = np.searchsorted(frames.edges, [start, end]).tolist()
-        labels = sum(source.stop - source.first + len(separator) for source in sources)
-        confidence = path_confidence(ctc_path, low, high, labels)
-        if end - start > longest or incomplete.intersection(s.first for s in sources):
-            confidence = -1
-        text = separator.join(source.text for source in sources)
-        yield Interval(text, round(start, 3), round(end, 3), confidence)
+        written = separator.join(word.source.text for word in said)
+        text = separator.join(word.heard or word.source.text for word in said)
+        labels = sum(
+            len(w.heard or "") + w.source.stop - w.source.first + len(separator) for w in said
+        )
+        confidence, fault = path_confidence(ctc_path, low, high, labels), ""
+        if lost := next((incomplete[w.source] for w in said if w.source in incomplete), ""):
+            fault = f"{lost!r} cannot be spelled, and was not found in the audio"
+        elif end - start > longest:
+            fault = "it has no pause, and is over --max_clip_ms"
+        times, line = (round(start, 3), round(end, 3)), said[0].source.line
+        yield Clip(text, *times, confidence, line, written * (written != text), fault)
 
 
-def clip_path(manifest: Path, audio: str, clip: Interval) -> Path:
+def clip_path(manifest: Path, audio: str, clip: Clip) -> Path:
     folder = manifest.with_name(f"{manifest.stem}-clips")
     return folder / f"{Path(audio).stem}-{round(1000 * clip.start):08d}.wav"
 
 
-def write_clips(manifest: Path, source: AudioStream, clips: Sequence[Interval]) -> None:
+def write_clips(manifest: Path, source: AudioStream, clips: Sequence[Clip], speaker: str) -> None:
     """The manifest comes last, so it never lists a clip that is not there."""
     audio, rate = readable_path(source.path), source.rate
-    rows: list[Sequence[object]] = [
-        ("wav_filename", "wav_filesize", "transcript", "confidence", "source_start", "source_end")
-    ]
+    header = ["wav_filename", "wav_filesize", "transcript", "confidence"]
+    header += ["source_start", "source_end", "source_file", "speaker", "written", LABEL_SOURCE]
+    rows: list[Sequence[object]] = [header]
+    recording = readable_path(Path(source.path).absolute())
     for clip in clips:
         part = Sample(audio, "", offset=clip.start, duration=clip.end - clip.start)
         content = encode_lossless(load_audio(part, rate, audio_track=source.audio_track), rate)
         path = clip_path(manifest, audio, clip)
         write_atomically(path, content)
         name = f"{path.parent.name}/{path.name}"
-        rows.append((name, len(content), clip.text, clip.confidence, clip.start, clip.end))
+        row = [name, len(content), clip.text, clip.confidence, clip.start, clip.end, recording]
+        row += [speaker, clip.written, MODEL_LABELLED * bool(clip.written)]
+        rows.append(list(map(inert_cell, row)))
     write_atomically(manifest, csv_bytes(rows))
 
 
-def _beside_unspellable_words(alignment: Alignment) -> set[int]:
-    """The first labels of the words next to one, within its sentence."""
-    marked = set()
+def _beside_lost_words(alignment: Alignment) -> dict[ScriptWord, str]:
+    """The words next to an unspellable one that has no time, within its sentence, and that one."""
+    lost = {word for word in alignment.unaligned if word.first == word.stop}
+    marked = {}
     for pair in pairwise(alignment.script.words):
-        if pair[0].sentence == pair[1].sentence and any(w.first == w.stop for w in pair):
-            marked |= {word.first for word in pair if word.first < word.stop}
+        for word, other in (pair, pair[::-1]):
+            if other in lost and word.sentence == other.sentence:
+                marked[word] = other.text
     return marked

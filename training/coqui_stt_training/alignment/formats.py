@@ -1,17 +1,36 @@
-"""An alignment as Praat TextGrid, CTM and JSON."""
+"""An alignment as Praat TextGrid, ELAN, CTM and JSON."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path, PurePath
 
 from coqui_stt_training.alignment.timestamps import Interval, TimedWord, with_pauses
 from coqui_stt_training.alignment.transcript import Script, ScriptWord
+from coqui_stt_training.annotations.document import (
+    CHARACTERS,
+    CONFIDENCE,
+    UTTERANCES,
+    WORDS,
+    Annotation,
+    Repeatable,
+    Tier,
+    companion,
+)
+from coqui_stt_training.annotations.elan_writer import eaf_text
+from coqui_stt_training.annotations.textgrid import textgrid_text
 from coqui_stt_training.base.files import write_atomically
+from coqui_stt_training.text.lines import system_path
 
 FORMAT_VERSION = 1
 
-_SUFFIXES = {"textgrid": (".TextGrid",), "ctm": (".ctm", ".characters.ctm"), "json": (".json",)}
+_SUFFIXES = {
+    "textgrid": (".TextGrid",),
+    "ctm": (".ctm", ".characters.ctm"),
+    "json": (".json",),
+    "eaf": (".eaf",),
+}
 
 
 @dataclass(frozen=True)
@@ -21,6 +40,7 @@ class Alignment:
     end: float
     script: Script
     words: list[TimedWord]
+    word_separator: str = " "
 
     @property
     def unaligned(self) -> list[ScriptWord]:
@@ -42,7 +62,9 @@ def output_paths(stem: Path, formats: Sequence[str]) -> dict[str, Path]:
 def write_alignment(alignment: Alignment, stem: Path, formats: Sequence[str]) -> None:
     for suffix, path in output_paths(stem, formats).items():
         if suffix == ".TextGrid":
-            content = _textgrid(alignment)
+            content = "".join(textgrid_text(_tiers(alignment), alignment.start, alignment.end))
+        elif suffix == ".eaf":
+            content = "".join(eaf_text(_tiers(alignment), system_path(alignment.audio), path))
         elif suffix == ".json":
             content = _json(alignment)
         else:
@@ -54,23 +76,34 @@ def as_record(interval: Interval, key: str) -> dict[str, object]:
     return dict(zip((key, *Interval._fields[1:]), interval, strict=True))
 
 
-def _textgrid(alignment: Alignment) -> str:
-    def span(start: float, end: float, indent: str) -> list[str]:
-        return [f"{indent}xmin = {start:.3f}", f"{indent}xmax = {end:.3f}"]
+def word_tiers(utterances: str, words: Iterable[Interval]) -> list[Tier]:
+    """The words and their confidences, for the tier named `utterances`."""
 
-    whole, tiers = (alignment.start, alignment.end), alignment.tiers()
-    lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *span(*whole, "")]
-    lines += ["tiers? <exists>", f"size = {len(tiers)}", "item []:"]
-    for number, (name, spoken) in enumerate(tiers.items(), 1):
-        intervals = list(with_pauses([one for one in spoken if one.start < one.end], *whole))
-        lines += [f"    item [{number}]:", '        class = "IntervalTier"']
-        lines += [f'        name = "{name}"', *span(*whole, " " * 8)]
-        lines.append(f"        intervals: size = {len(intervals)}")
-        for position, interval in enumerate(intervals, 1):
-            text = interval.text.replace('"', '""')
-            lines.append(f"        intervals [{position}]:")
-            lines += [*span(interval.start, interval.end, " " * 12), f'            text = "{text}"']
-    return " \n".join([*lines, ""])
+    def annotations(text: str) -> Iterator[Annotation]:
+        spoken = (word for word in words if word.start < word.end)
+        return (Annotation(word.start, word.end, text.format(word)) for word in spoken)
+
+    name, confidences = companion(utterances, WORDS), companion(utterances, CONFIDENCE)
+    return [
+        Tier(name, Repeatable(lambda: annotations("{0.text}"))),
+        Tier(
+            confidences, Repeatable(lambda: annotations("{0.confidence:.2f}")), "association", name
+        ),
+    ]
+
+
+def _tiers(alignment: Alignment) -> list[Tier]:
+    """Words and characters come first, since Praat's scripts take tiers by their numbers."""
+    intervals, sentences = alignment.tiers(), []
+    for _, group in groupby(alignment.words, lambda word: word.source.sentence):
+        said = [word.interval for word in group]
+        text = alignment.word_separator.join(word.text for word in said)
+        sentences.append(Annotation(said[0].start, said[-1].end, text))
+    words, confidences = word_tiers(UTTERANCES, intervals["words"])
+    letters = [
+        Annotation(c.start, c.end, c.text) for c in intervals["characters"] if c.start < c.end
+    ]
+    return [words, Tier(CHARACTERS, letters), Tier(UTTERANCES, sentences), confidences]
 
 
 def _ctm(alignment: Alignment, tier: str) -> str:

@@ -14,30 +14,28 @@ from coqui_stt_training.alignment.forced_alignment import force_align
 from coqui_stt_training.alignment.formats import Alignment, output_paths, write_alignment
 from coqui_stt_training.alignment.timestamps import time_words
 from coqui_stt_training.alignment.transcript import Script, Speller
-from coqui_stt_training.alignment.viterbi import Target
 from coqui_stt_training.auditing.summary import without_control_characters
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import DataError, SttError
-from coqui_stt_training.base.files import csv_bytes, write_atomically
+from coqui_stt_training.base.files import csv_bytes, inert_cell, write_atomically
 from coqui_stt_training.base.log import counted
 from coqui_stt_training.base.progress import Progress
 from coqui_stt_training.config.recording_flags import AlignConfig
 from coqui_stt_training.data.audio import load_audio
+from coqui_stt_training.data.columns import Columns
 from coqui_stt_training.data.manifest import iter_samples
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.data.sources.names import protocol_of
 from coqui_stt_training.data.sources.packed import PackedSample
+from coqui_stt_training.data.vad import Segment
 from coqui_stt_training.decoding.decoders import best_path
-from coqui_stt_training.inference.output_paths import check_outputs
+from coqui_stt_training.inference.output_paths import check_outputs, refuse_to_replace_human_work
 from coqui_stt_training.inference.segments import run_segments, run_waveform
-from coqui_stt_training.inference.vad import Segment
 from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.text.lines import system_path
 
 if TYPE_CHECKING:
     from coqui_stt_training.inference.acoustic import AcousticModel
-
-_FORMULA_STARTS = tuple("=+-@")
 
 
 class Fit(NamedTuple):
@@ -57,7 +55,11 @@ class ManifestJob:
         self._speller = Speller(spec.alphabet)
         self._failures = 0
         self._samples = list(
-            iter_samples(config.src, lambda line, fault: self._fail(f"{config.src}:{line}", fault))
+            iter_samples(
+                config.src,
+                lambda line, fault: self._fail(f"{config.src}:{line}", fault),
+                columns=Columns.of(config),
+            )
         )
         if not self._samples:
             raise DataError(f"{config.src} has no rows to align. Give a manifest that has some.")
@@ -66,6 +68,7 @@ class ManifestJob:
         for stem in self._stems.values():
             outputs += output_paths(stem, config.output_format).values()
         inputs = [config.src, *{sample.path for sample in self._samples}]
+        refuse_to_replace_human_work(path for path in outputs if path.suffix == ".eaf")
         check_outputs(outputs, inputs, config)
 
     def run(self, acoustic: "AcousticModel") -> None:
@@ -119,7 +122,7 @@ class ManifestJob:
         script = Script.from_lines([sample.transcript], self._speller)
         labels, _ = best_path(frames.winners, alphabet.blank)
         hypothesis = " ".join(alphabet.decode(labels).split())
-        ctc_path = force_align(frames, Target.exactly(script.labels), config.show_progressbar)
+        ctc_path = force_align(frames, script.exact_target(), config.show_progressbar)
         if not script.labels or (ctc_path.starts == ctc_path.stops).any():
             problem = "the audio is too short for its text. Check that they belong together."
             if not script.labels:
@@ -131,13 +134,15 @@ class ManifestJob:
         problem = ""
         if script.unspellable:
             problem = f"the alphabet cannot spell {script.unspellable[0].text!r}"
-            log.warn(f"{sample.where}: {problem}, so it is left out.")
+            log.warn(f"{sample.where}: {problem}, so any speech may stand for it.")
         if config.output_dir:
             start = sample.offset or 0.0
             frames = replace(frames, edges=frames.edges + start)
             words = time_words(script, frames, ctc_path, alphabet, config.min_pause_ms / 1000)
             span = round(start, 3), round(start + seconds, 3)
-            alignment = Alignment(_audio_name(sample), *span, script, words)
+            alignment = Alignment(
+                _audio_name(sample), *span, script, words, alphabet.word_separator
+            )
             write_alignment(alignment, self._stems[sample], config.output_format)
         shortfall = max(0.0, frames.best_score - float(ctc_path.scores.sum()))
         return Fit(sample, shortfall / max(len(script.labels), len(labels)), hypothesis, problem)
@@ -172,8 +177,5 @@ def _write_ranking(path: Path, fits: Sequence[Fit]) -> None:
     for sample, misfit, hypothesis, problem in fits:
         audio = sample.path if protocol_of(sample.path) else Path(sample.path).absolute()
         row = [audio, sample.transcript, hypothesis, f"{misfit:.3f}", sample.line, problem]
-        # A leading space keeps a cell from being a formula. The usual apostrophe would not do:
-        # read back as a manifest, it would be a letter of the transcript.
-        row = [f" {cell}" if str(cell).startswith(_FORMULA_STARTS) else cell for cell in row]
-        rows.append(row + [sample.offset, sample.duration] * has_spans)
+        rows.append([*map(inert_cell, row), *[sample.offset, sample.duration] * has_spans])
     write_atomically(path, csv_bytes(rows))

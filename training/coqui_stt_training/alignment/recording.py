@@ -10,14 +10,14 @@ from coqui_stt_training.alignment import cutting
 from coqui_stt_training.alignment.emissions import Frames
 from coqui_stt_training.alignment.forced_alignment import force_align
 from coqui_stt_training.alignment.formats import Alignment, output_paths, write_alignment
-from coqui_stt_training.alignment.timestamps import Interval, time_words
+from coqui_stt_training.alignment.timestamps import time_words
 from coqui_stt_training.alignment.transcript import Script, ScriptWord, Speller
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.base.log import counted
 from coqui_stt_training.config.recording_flags import AlignConfig
 from coqui_stt_training.data.long_audio import AudioStream
-from coqui_stt_training.inference.output_paths import check_outputs
+from coqui_stt_training.inference.output_paths import check_outputs, refuse_to_replace_human_work
 from coqui_stt_training.inference.segments import run_recording
 from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.text.lines import read_lines, readable_path
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _LONGEST_LINE = 50_000_000  # a whole book may be on one line
 _EXAMPLES = 5
+_SHOWN_CHARACTERS = 60
 
 
 class RecordingJob:
@@ -48,8 +49,13 @@ class RecordingJob:
         self._formats = config.output_format if asks_for_times or not config.cut_manifest else []
         outputs = list(output_paths(self._stem, self._formats).values())
         outputs += [Path(config.cut_manifest)] if config.cut_manifest else []
+        refuse_to_replace_human_work(path for path in outputs if path.suffix == ".eaf")
         check_outputs(outputs, [config.src, config.text], config)
-        self._warn(self._script.unspellable, "cannot be spelled", "Write out numbers and symbols.")
+        self._warn(
+            self._script.unspellable,
+            "cannot be spelled",
+            "The model's own words stand for them, unless you write them out.",
+        )
 
     def run(self, acoustic: "AcousticModel") -> None:
         config, script, alphabet = self._config, self._script, self._spec.alphabet
@@ -63,12 +69,14 @@ class RecordingJob:
                 )
             ctc_path = force_align(frames, script.loose_target(), config.show_progressbar)
         words = time_words(script, frames, ctc_path, alphabet, config.min_pause_ms / 1000)
-        if not words:
+        if all(word.heard for word in words):
             raise DataError(
                 f"None of {config.text} fits {config.src}. Check that they belong together."
             )
         end = max(round(self._stream.seconds_read, 3), words[-1].interval.end)
-        alignment = Alignment(readable_path(config.src), 0.0, end, script, words)
+        alignment = Alignment(
+            readable_path(config.src), 0.0, end, script, words, alphabet.word_separator
+        )
         not_found = [word for word in alignment.unaligned if word.first < word.stop]
         self._warn(not_found, "could not be found in the audio", "Check the text there.")
         write_alignment(alignment, self._stem, self._formats)
@@ -83,9 +91,17 @@ class RecordingJob:
             longest, space = config.max_clip_ms / 1000, alphabet.word_separator
             self._cut(list(cutting.choose_clips(alignment, frames, ctc_path, longest, space)))
 
-    def _cut(self, clips: list[Interval]) -> None:
-        config, manifest = self._config, Path(self._config.cut_manifest)
-        kept = [clip for clip in clips if clip.confidence >= config.min_clip_confidence]
+    def _cut(self, clips: list[cutting.Clip]) -> None:
+        config, manifest, kept = self._config, Path(self._config.cut_manifest), []
+        for clip in clips:
+            if not clip.fault and clip.confidence >= config.min_clip_confidence:
+                kept.append(clip)
+                continue
+            fault = clip.fault or f"its confidence, {clip.confidence:.2f}, is too low"
+            log.warn(
+                f"{config.text}:{clip.line}: dropping {clip.start:.2f} to {clip.end:.2f} s, "
+                f"{clip.text[:_SHOWN_CHARACTERS]!r}: {fault}."
+            )
         if not kept:
             raise DataError(
                 f"None of the {counted(len(clips), 'clip')} fits its text well enough. Check the "
@@ -93,13 +109,19 @@ class RecordingJob:
             )
         paths = [cutting.clip_path(manifest, config.src, clip) for clip in kept]
         check_outputs(paths, [config.src, config.text], config)
-        cutting.write_clips(manifest, self._stream, kept)
+        cutting.write_clips(
+            manifest, self._stream, kept, config.speaker or readable_path(Path(config.src).stem)
+        )
         minutes = sum(clip.end - clip.start for clip in kept) / 60
         log.info(f"Wrote {counted(len(kept), 'clip')}, {minutes:.1f} min, to {manifest}.")
-        if doubtful := len(clips) - len(kept):
+        if guessed := sum(bool(clip.written) for clip in kept):
             log.warn(
-                f"Left out {counted(doubtful, 'clip')}: under --min_clip_confidence, over "
-                "--max_clip_ms, or with a word that cannot be spelled."
+                f"In {counted(guessed, 'clip')}, the model's words stand for some that it cannot "
+                "spell. They are marked model-labelled, and have your text in the column 'written'."
+            )
+        if dropped := len(clips) - len(kept):
+            log.warn(
+                f"Left out {counted(dropped, 'clip')}, listed above; see --min_clip_confidence."
             )
 
     def _warn(self, words: Sequence[ScriptWord], problem: str, remedy: str) -> None:

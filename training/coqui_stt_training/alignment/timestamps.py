@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +10,18 @@ import numpy as np
 from coqui_stt_training.alignment.emissions import Frames
 from coqui_stt_training.alignment.transcript import Script, ScriptWord
 from coqui_stt_training.alignment.viterbi import CtcPath
+from coqui_stt_training.decoding.decoders import best_path
 from coqui_stt_training.text.alphabet import Alphabet
 from coqui_stt_training.text.unicode import clusters
 
 # CTC marks a label with a frame or two, so a word also gets the sound next to those.
 _MAX_EXTENSION_SECONDS = 0.4
 _SHORTEST_CHARACTER_SECONDS = 0.01
+# A long number, read out. More speech than that is something that the text lacks.
+_LONGEST_UNSPELLABLE_SECONDS = 5.0
+
+Core = tuple[int, int]
+"""The frames from a word's first label up to the end of its last."""
 
 
 class Interval(NamedTuple):
@@ -31,6 +37,8 @@ class TimedWord(NamedTuple):
     source: ScriptWord
     interval: Interval
     characters: list[Interval]
+    heard: str | None = None
+    """What the model heard in the place of a word that it cannot spell."""
 
 
 def time_words(
@@ -38,16 +46,50 @@ def time_words(
 ) -> list[TimedWord]:
     """The words that were aligned, in order and without overlap."""
     is_aligned = ctc_path.stops > ctc_path.starts
-    words = [w for w in script.words if w.first < w.stop and is_aligned[w.first : w.stop].all()]
-    cores = [(int(ctc_path.starts[w.first]), int(ctc_path.stops[w.stop - 1])) for w in words]
-    loud = [_trim_silence(frames, *core, len(w.text)) for w, core in zip(words, cores, strict=True)]
+    cores = {
+        number: (int(ctc_path.starts[word.first]), int(ctc_path.stops[word.stop - 1]))
+        for number, word in enumerate(script.words)
+        if word.first < word.stop and is_aligned[word.first : word.stop].all()
+    }
+    cores = dict(sorted((cores | _unspellable_cores(script, cores, frames, alphabet)).items()))
+    words = [script.words[number] for number in cores]
+    loud = [_trim_silence(frames, *cores[n], len(script.words[n].text)) for n in cores]
     spans, timed = _extended_spans(frames, loud, min_pause), []
-    for word, core, (start, end) in zip(words, cores, spans, strict=True):
+    for word, core, (start, end) in zip(words, cores.values(), spans, strict=True):
+        if word.first == word.stop:
+            labels, _ = best_path(frames.winners[slice(*core)], alphabet.blank)
+            heard = " ".join(alphabet.decode(labels).split())
+            timed.append(TimedWord(word, Interval(word.text, start, end), [], heard))
+            continue
         confidence = path_confidence(ctc_path, *core, word.stop - word.first)
         onsets = list(_onsets(word, script.labels, frames, ctc_path, alphabet))
         interval = Interval(word.text, start, end, confidence)
         timed.append(TimedWord(word, interval, _character_intervals(onsets, start, end)))
     return timed
+
+
+def _unspellable_cores(
+    script: Script, cores: dict[int, Core], frames: Frames, alphabet: Alphabet
+) -> dict[int, Core]:
+    """Each run of such words gets the speech between its neighbours, if those were aligned."""
+    found, words = {}, script.words
+    for is_spelled, run in groupby(range(len(words)), lambda n: words[n].first < words[n].stop):
+        numbers = list(run)
+        before, after = numbers[0] - 1, numbers[-1] + 1
+        if is_spelled or any(0 <= n < len(words) and n not in cores for n in (before, after)):
+            continue
+        first, stop = cores.get(before, (0, 0))[1], cores.get(after, (len(frames), 0))[0]
+        labels, onsets = best_path(frames.winners[first:stop], alphabet.blank)
+        if not (heard := alphabet.word_spans(labels)):
+            continue
+        spans = [(first + onsets[a], first + onsets[b - 1] + 1) for a, b in heard]
+        seconds = frames.edges[spans[-1][1]] - frames.edges[spans[0][0]]
+        if len(spans) >= len(numbers) and seconds <= _LONGEST_UNSPELLABLE_SECONDS * len(numbers):
+            shares = np.array_split(np.array(spans), len(numbers))
+            found |= {
+                n: (int(s[0, 0]), int(s[-1, 1])) for n, s in zip(numbers, shares, strict=True)
+            }
+    return found
 
 
 def path_confidence(ctc_path: CtcPath, first: int, stop: int, label_count: int) -> float:

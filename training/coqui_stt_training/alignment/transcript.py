@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from coqui_stt_training.alignment.emissions import space_labels
-from coqui_stt_training.alignment.viterbi import Target
+from coqui_stt_training.alignment.viterbi import Integers, Target
 from coqui_stt_training.language_model.tokens import AlphabetWords
 from coqui_stt_training.text.alphabet import Alphabet
 from coqui_stt_training.text.tags import TAG
@@ -56,12 +56,21 @@ class Script:
     def unspellable(self) -> list[ScriptWord]:
         return [word for word in self.words if word.first == word.stop]
 
+    def exact_target(self) -> Target:
+        """Any speech may stand for a word that cannot be spelled."""
+        return replace(Target.exactly(self.labels), wildcards=self._wildcards())
+
+    def _wildcards(self) -> Integers:
+        return np.unique(np.array([word.first for word in self.unspellable], np.intp))
+
     def loose_target(self) -> Target:
         """Other speech may come between words, and if there are several sentences any may lack."""
         openings = {word.sentence: word.first for word in reversed(self.words)}
         breaks = np.unique([*openings.values(), len(self.labels)])
         gaps = np.unique([*(word.first for word in self.words), len(self.labels)])
-        return Target(np.array(self.labels, np.intp), gaps, breaks, may_skip=len(breaks) > 2)
+        return Target(
+            np.array(self.labels, np.intp), gaps, breaks, len(breaks) > 2, self._wildcards()
+        )
 
 
 class Speller:

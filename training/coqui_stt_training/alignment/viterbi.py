@@ -1,6 +1,6 @@
 """The likeliest CTC path that spells given labels. It takes a byte for each frame and state."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 Integers = NDArray[np.intp]
 
 # In nats. A frame of speech that the text lacks is dear inside a sentence and cheap between two,
-# or else the words beside an untranscribed sentence would stretch into it.
-_EXTRA_SPEECH_COSTS = np.array([5.0, 1.0], np.float32)
+# or else the words beside an untranscribed sentence would stretch into it. It is nearly free
+# where the text has a word that cannot be spelled.
+_EXTRA_SPEECH_COSTS = np.array([5.0, 1.0, 0.2], np.float32)
 _UNSPOKEN_LABEL_COST = 6.5
 _FRAMES_AT_ONCE = 128
 _JUMP, _SKIP = 2, 3
@@ -27,6 +28,8 @@ class Target:
     """The edges of sentences, where such speech is likely."""
     may_skip: bool = False
     """Whether the labels from one break to the next may be passed over."""
+    wildcards: Integers = field(default_factory=lambda: np.zeros(0, np.intp))
+    """Where there is speech that the labels lack, such as a numeral."""
 
     @classmethod
     def exactly(cls, labels: list[int]) -> "Target":
@@ -37,8 +40,8 @@ class Target:
             first, last = np.searchsorted(positions, [start, stop + 1])
             return positions[first:last] - start
 
-        labels = self.labels[start:stop]
-        return Target(labels, within(self.gaps), within(self.breaks), self.may_skip)
+        gaps, breaks, wildcards = map(within, (self.gaps, self.breaks, self.wildcards))
+        return Target(self.labels[start:stop], gaps, breaks, self.may_skip, wildcards)
 
 
 @dataclass(frozen=True)
@@ -59,13 +62,14 @@ def viterbi(log_probabilities: NDArray[Any], target: Target) -> CtcPath:
     columns[1::2] = target.labels
     columns[2 * target.gaps] = classes
     columns[2 * target.breaks] = classes + 1
+    columns[2 * target.wildcards] = classes + 2
     states = _likeliest_states(log_probabilities, target, columns)
     if states is None:
         nowhere = np.zeros(len(target.labels), np.intp)
         return CtcPath(nowhere, nowhere, np.zeros(frames, np.float32))
     scores = np.empty(frames, np.float32)
     # Speech that is cheap to pass over must still lower the confidence of a clip that holds it.
-    columns = columns.clip(max=classes)
+    columns[columns == classes + 1] = classes
     for first in range(0, frames, _FRAMES_AT_ONCE):
         block = _block(log_probabilities, first)
         chosen = columns[states[first : first + len(block)]]
@@ -112,7 +116,7 @@ def _likeliest_states(
 
 
 def _block(log_probabilities: NDArray[Any], first: int) -> NDArray[np.float32]:
-    """Some frames, with two more columns: for the blank of a gap, and of a break."""
+    """Some frames, with three more columns: for the blank of a gap, a break and a wildcard."""
     block = np.asarray(log_probabilities[first : first + _FRAMES_AT_ONCE], np.float32)
     extra_speech = block.max(axis=1, keepdims=True) - _EXTRA_SPEECH_COSTS
     return np.hstack([block, np.maximum(block[:, -1:], extra_speech)])

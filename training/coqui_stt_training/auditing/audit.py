@@ -1,6 +1,6 @@
 """The audit: every check in one pass, with nothing written and nothing raised for bad data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from coqui_stt_training.auditing import row_checks
 from coqui_stt_training.auditing.findings import Finding, Findings, Group, Kind
@@ -14,15 +14,23 @@ from coqui_stt_training.auditing.model_checks import (
 from coqui_stt_training.auditing.output_checks import check_outputs
 from coqui_stt_training.auditing.quality_checks import check_quality
 from coqui_stt_training.auditing.source import Role, Source
+from coqui_stt_training.auditing.unlabeled import find_unlabeled_speech
+from coqui_stt_training.base import log
 from coqui_stt_training.base.garbage import without_cycle_collection
 from coqui_stt_training.base.log import counted
-from coqui_stt_training.checkpoints.adaptation_choice import Budget, with_adaptation
+from coqui_stt_training.checkpoints.adaptation_choice import (
+    Budget,
+    affordable_unlabeled_seconds,
+    with_adaptation,
+)
 from coqui_stt_training.checkpoints.starting_point import Purpose
 from coqui_stt_training.config.model_flags import ModelFlags
 from coqui_stt_training.config.settings import SttConfig, parse_seconds
 from coqui_stt_training.data.augmentation.pipeline import Augmenter, refuse_missing_domains
 from coqui_stt_training.data.augmentation.spec import parse_augmentations
+from coqui_stt_training.data.columns import Columns
 from coqui_stt_training.data.manifest import check_source
+from coqui_stt_training.data.sample import Dataset
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,7 @@ class Audit:
     model: CheckedModel
     findings: Findings
     skips_bad_rows: bool
+    unlabeled: Dataset | None = None
 
     @property
     def refusals(self) -> list[Group]:
@@ -56,7 +65,9 @@ def run_audit(config: SttConfig, purpose: Purpose) -> Audit:
     findings = Findings()
     with without_cycle_collection():
         sources = {
-            name: Source(name, [role for role in sets if name in sets[role]], findings)
+            name: Source(
+                name, [role for role in sets if name in sets[role]], findings, Columns.of(config)
+            )
             for name in names
         }
     read, bars = list(sources.values()), config.show_progressbar
@@ -68,6 +79,10 @@ def run_audit(config: SttConfig, purpose: Purpose) -> Audit:
         source.measurements, failures = measure(source.name, source.samples, bars)
         row_checks.check_audio(source, failures, config)
         row_checks.check_paths(source, config.forbid_audio_path_contains)
+        row_checks.check_label_sources(source)
+    unlabeled = None
+    if trains and config.unlabeled_files:
+        unlabeled = find_unlabeled_speech(config, read, findings)
     seconds = {
         role: sum(float(sources[name].seconds[sources[name].usable].sum()) for name in sets[role])
         for role in sets
@@ -77,7 +92,14 @@ def run_audit(config: SttConfig, purpose: Purpose) -> Audit:
     has_other_limit = bool(config.max_steps) or config.is_set("epochs")
     budget = Budget(seconds["train"], held_out, time, config.frozen_precision, has_other_limit)
     if model.choice and budget.training_audio:
-        choice = with_adaptation(model.choice, config.part(ModelFlags), budget)
+        choice = model.choice
+        if unlabeled:
+            affordable = affordable_unlabeled_seconds(choice, budget)
+            unlabeled = _first_part(unlabeled, affordable)
+            budget = budget._replace(training_audio=seconds["train"] + unlabeled.seconds.sum())
+        choice = with_adaptation(choice, config.part(ModelFlags), budget)
+        if unlabeled:
+            choice = replace(choice, stage=choice.stage._replace(unlabeled_seconds=affordable))
         model = CheckedModel(choice, choice.spec, choice.spec.alphabet)
     refuse_missing_domains(augmenter.augmentations, model.spec.front_end, model.spec.model_type)
     if not config.skip_data_audit:
@@ -90,11 +112,23 @@ def run_audit(config: SttConfig, purpose: Purpose) -> Audit:
         check_scorer(config, model.alphabet, findings)
         check_hot_words(config, findings)
         check_outputs(config, model.spec, budget if trains else None, findings)
-    audit = Audit(sets, sources, model, findings, config.on_bad_samples == "skip")
+    audit = Audit(sets, sources, model, findings, config.on_bad_samples == "skip", unlabeled)
     for source in read:
         if source.is_readable and not source.usable.any():
             _report_empty_set(source, audit.skips_bad_rows)
     return audit
+
+
+def _first_part(unlabeled: Dataset, seconds: float) -> Dataset:
+    """No seconds are no limit."""
+    count = 1 + int(unlabeled.seconds.cumsum().searchsorted(seconds))
+    if not seconds or count >= len(unlabeled):
+        return unlabeled
+    log.warn(
+        f"--max_time allows for {seconds / 60:,.0f} of the {unlabeled.seconds.sum() / 60:,.0f} "
+        "minutes of --unlabeled_files. They are drawn at random. More time would use more."
+    )
+    return Dataset(unlabeled.name, unlabeled.samples[:count], unlabeled.seconds[:count])
 
 
 def _report_empty_set(source: Source, skips_bad_rows: bool) -> None:

@@ -57,6 +57,11 @@ class Kind(Enum):
         "Audio too short for its transcript",
         "Check that the clip is whole and that the transcript belongs to it.",
     )
+    model_labelled = (
+        "bad row",
+        "A model's label in a dev or test set",
+        "Move the row to the training set. If a person has checked it, empty its label_source.",
+    )
     failed_mid_run = "bad row", "Sample that went bad during the run"
 
     outside_duration = (
@@ -74,6 +79,11 @@ class Kind(Enum):
         "warning",
         "Same speaker in train and in dev or test",
         "Split by speaker, if the model is meant for new voices.",
+    )
+    unusable_unlabeled_audio = (
+        "warning",
+        "Unusable audio in --unlabeled_files",
+        "It is left out. Mend or remove it.",
     )
     duplicate = "warning", "Duplicate audio", "Keep one row for each clip."
     silence = "warning", "Silence", "Listen to the clip, and delete the row if nobody speaks."

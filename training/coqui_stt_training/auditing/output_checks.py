@@ -40,7 +40,7 @@ class Obstacle:
 def refuse_bad_output_names(config: SttConfig) -> None:
     if config.audit_report and Path(config.audit_report).suffix.lower() not in REPORT_SUFFIXES:
         raise FlagError(f"--audit_report {config.audit_report} must end in .json or .html.")
-    sets = ("train_files", "dev_files", "metrics_files", "test_files")
+    sets = ("train_files", "dev_files", "metrics_files", "test_files", "unlabeled_files")
     taken = [(flag, path) for flag in sets for path in getattr(config, flag)]
     files = ("alphabet_config_path", "scorer_path", "auto_input_dataset")
     taken += [(flag, getattr(config, flag)) for flag in files]

@@ -44,6 +44,14 @@ def check_audio(source: Source, failures: Failures, flags: AuditFlags) -> None:
         source.report(row, Kind.outside_duration, f"{seconds[row]:.2f} s is {limit}")
 
 
+def check_label_sources(source: Source) -> None:
+    """A model would be scored against its own mistakes."""
+    if {"dev", "test"} & set(source.roles):
+        for row, sample in enumerate(source.samples):
+            if sample.is_model_labelled:
+                source.report(row, Kind.model_labelled, "its label_source is model-labelled")
+
+
 def check_recordings(augmenter: Augmenter, bars: bool, findings: Findings) -> None:
     """Those that --augment names."""
     for source, recordings in augmenter.recordings.items():

@@ -25,6 +25,7 @@ class Prepared:
     metrics: list[Dataset]
     test: list[Dataset]
     bad_samples: BadSamples
+    unlabeled: Dataset | None = None
 
 
 def prepare(config: SttConfig, purpose: Purpose, *, is_chief: bool = True) -> Prepared:
@@ -50,7 +51,7 @@ def prepare(config: SttConfig, purpose: Purpose, *, is_chief: bool = True) -> Pr
         [audit.sources[name].dataset(name) for name in audit.sets[role]]
         for role in ("train", "dev", "metrics", "test")
     )
-    return Prepared(audit.model.choice, train, dev, metrics, test, bad_samples)
+    return Prepared(audit.model.choice, train, dev, metrics, test, bad_samples, audit.unlabeled)
 
 
 def _report(config: AuditFlags, audit: Audit) -> None:

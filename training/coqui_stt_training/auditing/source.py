@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from coqui_stt_training.auditing.findings import Finding, Findings, Kind
 from coqui_stt_training.auditing.measure import MEASUREMENT, Measurements
 from coqui_stt_training.base.errors import DataError
+from coqui_stt_training.data.columns import Columns
 from coqui_stt_training.data.manifest import iter_samples
 from coqui_stt_training.data.sample import Dataset
 from coqui_stt_training.text.lines import readable_path
@@ -22,11 +23,13 @@ Mask = NDArray[np.bool_]
 class Source:
     """One manifest, checked once however many flags name it."""
 
-    def __init__(self, name: str, roles: list[Role], findings: Findings) -> None:
+    def __init__(self, name: str, roles: list[Role], findings: Findings, columns: Columns) -> None:
         self.name, self.roles, self.findings = readable_path(name), roles, findings
         faults: list[tuple[int, str]] = []
         try:
-            self.samples = list(iter_samples(name, lambda *fault: faults.append(fault)))
+            self.samples = list(
+                iter_samples(name, lambda *fault: faults.append(fault), columns=columns)
+            )
             self.is_readable = True
         except DataError as error:
             findings.add(Kind.unreadable_manifest, Finding(str(error)))

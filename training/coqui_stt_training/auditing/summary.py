@@ -100,6 +100,9 @@ def log_audit(audit: Audit) -> None:
         speakers = f", {counted(summary.speakers, 'speaker')}" if summary.speakers else ""
         time = describe_time(summary.hours)
         log.info(f"{summary.role.capitalize()} set {summary.manifest}: {rows}, {time}{speakers}")
+    if speech := audit.unlabeled:
+        time = describe_time(speech.seconds.sum() / 3600)
+        log.info(f"Unlabelled speech in {speech.name}: {counted(len(speech), 'segment')}, {time}")
     refusals = audit.refusals
     for group in audit.findings:
         if group not in refusals:

@@ -57,10 +57,24 @@ def write_atomically(path: str | Path, content: str | bytes) -> None:
         )
 
 
+def write_pieces(path: str | Path, texts: Iterable[str]) -> None:
+    """`write_atomically`, for a text that is too long to hold."""
+    with atomic_writer(path) as file:
+        file.writelines(text.encode("utf-8", "surrogateescape") for text in texts)
+
+
 def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue().encode("utf-8", "surrogateescape")
+
+
+def inert_cell(value: object) -> object:
+    """A leading space keeps a spreadsheet from running it as a formula.
+
+    The usual apostrophe would not do: read back from a manifest, it would be a letter.
+    """
+    return f" {value}" if isinstance(value, str) and value.startswith(tuple("=+-@")) else value
 
 
 def sync(path: Path) -> None:

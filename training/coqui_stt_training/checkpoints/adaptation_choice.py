@@ -81,6 +81,19 @@ def with_adaptation(choice: ModelChoice, config: ModelFlags, budget: Budget) -> 
     return replace(choice, spec=planner.spec, dropped_layers=dropped, stage=planner.stage)
 
 
+def affordable_unlabeled_seconds(choice: ModelChoice, budget: Budget) -> float:
+    """As many as frozen layers can run on once. 0 is no limit."""
+    spec, record = choice.spec, choice.checkpoint.training if choice.checkpoint else {}
+    if choice.resumes or (choice.continues and Stage.of(record).lora_follows):
+        return Stage.of(record).unlabeled_seconds
+    if not isinstance(spec, EncoderSpec) or not budget.time or has_gpu():
+        return 0.0
+    operations = sum(spec.operations_a_second()) * spec.useful_depth
+    speed = operations_a_second(spec.suits_8_bits(budget.frozen_precision)) / operations
+    spare = _CACHING_SHARE * budget.time * speed - budget.training_audio - budget.dev_audio
+    return max(spare, budget.training_audio)
+
+
 def _asks_for_change(config: ModelFlags, spec: EncoderSpec) -> bool:
     tuning = spec.tuning
     present = {

@@ -8,6 +8,7 @@ from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import CheckpointError, FlagError
 from coqui_stt_training.checkpoints.folder import Checkpoint
 from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.data.columns import Columns
 from coqui_stt_training.data.manifest import iter_samples
 from coqui_stt_training.text.alphabet import Alphabet
 from coqui_stt_training.text.pieces import learn_pieces
@@ -56,7 +57,7 @@ def with_pieces(config: SttConfig, characters: Alphabet) -> Alphabet:
     texts = (
         characters.spell(sample.transcript)
         for source in config.train_files
-        for sample in iter_samples(source, lambda line, fault: None)
+        for sample in iter_samples(source, lambda line, fault: None, columns=Columns.of(config))
         if not characters.unknown_characters(sample.transcript)
     )
     alphabet = characters.with_pieces(learn_pieces(texts, room))

@@ -31,6 +31,8 @@ class Stage(NamedTuple):
     time_share: float = 1.0
     """Of --max_time."""
     lora_follows: bool = False
+    unlabeled_seconds: float = 0.0
+    """The most of --unlabeled_files that it has time for. 0 is all."""
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> "Stage":

@@ -1,14 +1,57 @@
 """Flags that choose the data and its order."""
 
+import re
 from dataclasses import dataclass
+from typing import Any
 
 from coqui_stt_training.base.errors import FlagError
 from coqui_stt_training.config.fields import flag
 from coqui_stt_training.config.flags import Flags
 
 
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error:
+        raise ValueError("a regular expression, such as '^([^-]+)-'") from None
+    return text
+
+
+SPEAKER_PATTERN: dict[str, Any] = {
+    "help": "Take the speaker from the audio's file name: this regular expression's group.",
+    "parse": _pattern,
+}
+
+
 @dataclass
-class DataFlags(Flags):
+class ColumnFlags(Flags):
+    """Columns of manifests"""
+
+    audio_column: str = flag("", "The column with the audio files, if its name is unusual.")
+    text_column: str = flag("", "The column with the transcripts.")
+    speaker_column: str = flag("", "The column with the speakers.")
+    speaker_pattern: str = flag("", **SPEAKER_PATTERN)
+
+    def resolve_and_check(self) -> None:
+        super().resolve_and_check()
+        self.allow_one_of("speaker_column", "speaker_pattern")
+
+
+@dataclass
+class UnlabeledFlags(Flags):
+    """Learning from speech without transcripts"""
+
+    unlabeled_files: list[str] = flag([], "Recordings, folders of them, or manifests without text.")
+    unlabeled_share: float = flag(
+        0.9, "Train on this share of their segments, the most confident.", above=0, most=1
+    )
+    teacher: str = flag(
+        "", "A checkpoint folder or pretrained model that labels them. Default: this model itself."
+    )
+
+
+@dataclass
+class DataFlags(ColumnFlags):
     """Data"""
 
     train_files: list[str] = flag([], "Manifests, SDB files or WebDatasets to learn from, merged.")

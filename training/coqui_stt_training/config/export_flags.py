@@ -13,11 +13,12 @@ class ExportFlags(Flags):
     export_dir: str = flag("", "Folder for the exported model.")
     remove_export: bool = flag(False, "Remove an earlier export's files from that folder.")
     export_tflite: bool = flag(True, "true writes a .tflite file, false a frozen .pb graph.")
-    export_quantize: bool = flag(True, "Store the .tflite file's weights in 8 bits.")
+    export_quantize: bool = flag(True, "Store weights in 8 bits, for TFLite and sherpa-onnx.")
     export_savedmodel: bool = flag(False, "Write a SavedModel in place of either.")
     export_onnx: bool = flag(
         False, "Write an .onnx file in place of either; beside the .tflite if that is asked for."
     )
+    export_sherpa: bool = flag(False, "Likewise, write a model and tokens.txt for sherpa-onnx.")
     export_zip: bool = flag(False, "Also bundle the export and the scorer as a zip file.")
     export_file_name: str = flag("output_graph", "Stem of the model file's name.")
     export_batch_size: int = flag(

@@ -13,6 +13,10 @@ class RecordingFlags(LogFlags):
 
     force: bool = flag(False, "Replace outputs that exist.")
     audio_track: int = flag(0, "Of a file with several, counted from 1. 0 is its default.", least=0)
+    vad: str = flag("webrtc", "What finds the speech.", choices=("webrtc", "silero"))
+    vad_model: str = flag(
+        "onnx-community/silero-vad", "Silero's .onnx file, or its name on the hub."
+    )
     vad_aggressiveness: int = flag(3, "How readily sound counts as silence.", least=0, most=3)
     vad_padding_ms: int = flag(
         300, "Audio kept on each side of speech. For tlog the default is 0.", least=0, most=5000
@@ -29,15 +33,20 @@ class RecordingFlags(LogFlags):
 class TranscribeConfig(RecordingFlags, SttConfig):
     """Transcription"""
 
-    src: str = flag("", "An audio file, a folder of them, or a .catalog.")
+    src: str = flag(
+        "", "An audio file, a folder of them, a .catalog, or an ELAN or Praat file to fill."
+    )
     dst: str = flag("", "The output of a single file. Default: beside it.")
     output_dir: str = flag("", "Folder for the outputs of a file or folder. Default: beside them.")
     recursive: bool = flag(False, "Also transcribe the folders inside src.")
-    output_format: str = flag(
-        "tlog",
-        "Without this flag, the suffix of dst decides.",
-        choices=("tlog", "txt", "json", "srt", "vtt"),
+    output_format: list[str] = flag(
+        ["tlog"],
+        "One or more. Without this flag, the suffix of dst decides.",
+        choices=("tlog", "txt", "json", "srt", "vtt", "eaf", "textgrid"),
     )
+    fill: bool = flag(False, "In a folder, take the ELAN and Praat files and not the recordings.")
+    tier: list[str] = flag([], "The tiers whose empty segments to fill.", repeats=True)
+    ranking: str = flag("", "List in this CSV the segments that are most worth correcting.")
 
 
 @dataclass
@@ -48,11 +57,12 @@ class AlignConfig(RecordingFlags, SttConfig):
     text: str = flag("", "Text file with what is said in the recording.")
     output_dir: str = flag("", "Folder for the alignments. Default for a recording: beside it.")
     output_format: list[str] = flag(
-        ["textgrid", "ctm", "json"], "Default: all.", choices=("textgrid", "ctm", "json")
+        ["textgrid", "ctm", "json"], "One or more.", choices=("textgrid", "ctm", "json", "eaf")
     )
     min_pause_ms: int = flag(100, "A shorter gap is shared between its two words.", least=0)
     ranking: str = flag("", "Write the manifest's rows to this CSV, the worst fit first.")
     cut_manifest: str = flag("", "Cut the recording into clips, and list them in this CSV.")
+    speaker: str = flag("", "Who speaks in the recording, for cut_manifest. Default: its name.")
     max_clip_ms: int = flag(15_000, "The longest clip of cut_manifest.", least=1000)
     min_clip_confidence: float = flag(
         0.1, "cut_manifest leaves out clips below this.", least=0, most=1

@@ -8,7 +8,7 @@ from typing import Any
 
 from coqui_stt_training.base.errors import FlagError
 from coqui_stt_training.config.audit_flags import AuditFlags
-from coqui_stt_training.config.data_flags import AugmentFlags, BatchFlags, DataFlags
+from coqui_stt_training.config.data_flags import AugmentFlags, BatchFlags, DataFlags, UnlabeledFlags
 from coqui_stt_training.config.decoding_flags import DecodingFlags, ReportFlags
 from coqui_stt_training.config.device_flags import DeviceFlags
 from coqui_stt_training.config.export_flags import ExportFlags
@@ -33,6 +33,7 @@ _OUTPUTS = ("summary_dir", "export_dir", "test_output_file", "report_html", "aud
 @dataclass
 class SttConfig(
     DataFlags,
+    UnlabeledFlags,
     CheckpointFlags,
     ModelFlags,
     TrainingFlags,

@@ -10,6 +10,7 @@ from coqui_stt_training.base.cluster import find_cluster
 from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.base.files import write_atomically
 from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.data.columns import Columns
 from coqui_stt_training.data.manifest import read_manifest, read_table
 from coqui_stt_training.text.alphabet import Alphabet
 
@@ -44,7 +45,7 @@ def apply_auto_split(config: SttConfig) -> SttConfig:
     else:
         source = _only_manifest(folder) if given.is_dir() else given
         has_alphabet = bool(config.alphabet_config_path or config.bytes_output_mode)
-        _split(source, targets, has_alphabet, config.random_seed)
+        _split(source, targets, has_alphabet, config.random_seed, Columns.of(config))
     sets = {f"{role}_files": [str(path)] for role, path in zip(_ROLES, targets, strict=True)}
     return config.changed(auto_input_dataset="", **sets)
 
@@ -68,17 +69,22 @@ def _only_manifest(folder: Path) -> Path:
     return found[0]
 
 
-def _split(source: Path, targets: list[Path], has_alphabet: bool, seed: int) -> None:
-    table = read_table(source).to_dataframe()
+def _split(
+    source: Path, targets: list[Path], has_alphabet: bool, seed: int, columns: Columns
+) -> None:
+    table = read_table(source, columns).to_dataframe()
+    samples = read_manifest(source, columns=columns)
     total = len(table)
     if total < len(targets):
         raise DataError(f"{source} has {total} rows. Three sets need at least 3; add more.")
     alphabet_path = source.parent / "alphabet.txt"
     if not (has_alphabet or alphabet_path.exists()):
-        alphabet = Alphabet.from_texts(sample.transcript for sample in read_manifest(source))
+        alphabet = Alphabet.from_texts(sample.transcript for sample in samples)
         write_atomically(alphabet_path, alphabet.file_content())
     held_out = held_out_size(total)
     order = np.random.default_rng(seed).permutation(total)
+    # A model's own labels go first, and so to the training set.
+    order = order[np.argsort([not samples[row].is_model_labelled for row in order], kind="stable")]
     parts = np.split(order, [total - 2 * held_out, total - held_out])
     for target, part in zip(targets, parts, strict=True):
         write_atomically(target, table.iloc[part].to_csv(index=False, lineterminator="\n"))

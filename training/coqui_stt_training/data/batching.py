@@ -16,15 +16,19 @@ _LENGTH_JITTER = 0.1
 _MOST_PADDING = 0.1
 
 
+def concatenated(datasets: Sequence[Dataset]) -> Dataset:
+    name = ", ".join(dataset.name for dataset in datasets)
+    samples = [sample for dataset in datasets for sample in dataset.samples]
+    return Dataset(name, samples, np.concatenate([dataset.seconds for dataset in datasets]))
+
+
 def in_coqui_order(datasets: Sequence[Dataset], reverse: bool = False, limit: int = 0) -> Dataset:
     """One set from short to long: by `wav_filesize` if it is a single manifest that has it."""
-    samples = [sample for dataset in datasets for sample in dataset.samples]
-    seconds = np.concatenate([dataset.seconds for dataset in datasets])
+    whole = concatenated(datasets)
     sizes = datasets[0].sizes if len(datasets) == 1 else None
-    keys = seconds if sizes is None else sizes
+    keys = whole.seconds if sizes is None else sizes
     order = np.argsort(-keys if reverse else keys, kind="stable")[: limit or None]
-    name = ", ".join(dataset.name for dataset in datasets)
-    return Dataset(name, [samples[index] for index in order], seconds[order])
+    return Dataset(whole.name, [whole.samples[index] for index in order], whole.seconds[order])
 
 
 def fingerprint(datasets: Sequence[Dataset]) -> str:

@@ -1,4 +1,4 @@
-"""Sources as samples: Coqui STT's CSV and NeMo's JSON Lines here, the others from `sources`."""
+"""Sources as samples: the rows of tables here, and packed audio from `sources`."""
 
 import csv
 import hashlib
@@ -8,7 +8,7 @@ import re
 import sys
 import unicodedata
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -19,15 +19,24 @@ from urllib.parse import quote, urljoin
 from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.base.files import write_atomically
 from coqui_stt_training.config.source_names import PIPE, refuse_untyped_pipe
-from coqui_stt_training.data import table
+from coqui_stt_training.data.columns import (
+    AUDIO_COLUMNS,
+    LABEL_SOURCE,
+    MODEL_LABELLED,
+    SPEAKER_COLUMNS,
+    TEXT_COLUMNS,
+    USUAL_COLUMNS,
+    Columns,
+    standard_name,
+)
 from coqui_stt_training.data.disk_cache import user_cache
 from coqui_stt_training.data.formats.suffixes import AUDIO_SUFFIXES
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.data.sources import names
-from coqui_stt_training.data.sources.lines import source_lines
 from coqui_stt_training.data.sources.packed import packed_samples
 from coqui_stt_training.data.sources.remote import RemoteFile, fault_of_url
-from coqui_stt_training.data.table import FaultHandler, Layout, read_rows, standard_name
+from coqui_stt_training.data.sources.rows import source_rows
+from coqui_stt_training.data.table import FaultHandler, Layout
 from coqui_stt_training.text.lines import readable_path, system_path
 
 if TYPE_CHECKING:
@@ -58,12 +67,14 @@ class _BadRow(Exception):
     pass
 
 
-def read_manifest(path: str | Path, *, labelled: bool = True) -> list[Sample]:
+def read_manifest(
+    path: str | Path, *, labelled: bool = True, columns: Columns = USUAL_COLUMNS
+) -> list[Sample]:
     """All the rows of a source of any kind, in file order. The first fault is a DataError."""
-    return list(iter_samples(path, partial(_raise_fault, path), labelled=labelled))
+    return list(iter_samples(path, partial(_raise_fault, path), labelled=labelled, columns=columns))
 
 
-def read_recordings(source: str) -> list[Sample]:
+def read_recordings(source: str, columns: Columns = USUAL_COLUMNS) -> list[Sample]:
     """A source, a folder or one file, without need of text: at least one, in a fixed order."""
     check_source(source)
     name = readable_path(source)
@@ -74,14 +85,18 @@ def read_recordings(source: str) -> list[Sample]:
     elif names.has_suffix(source, AUDIO_SUFFIXES) and not source.startswith(PIPE):
         samples = [Sample(name, "", name)]
     else:
-        samples = read_manifest(source, labelled=False)
+        samples = read_manifest(source, labelled=False, columns=columns)
     if not samples:
         raise DataError(f"{name} holds no audio. Check the name.")
     return samples
 
 
 def iter_samples(
-    path: str | Path, on_fault: FaultHandler, *, labelled: bool = True
+    path: str | Path,
+    on_fault: FaultHandler,
+    *,
+    labelled: bool = True,
+    columns: Columns = USUAL_COLUMNS,
 ) -> Iterator[Sample]:
     """Yield the rows that can be read, and give the others to `on_fault`.
 
@@ -89,8 +104,9 @@ def iter_samples(
     """
     check_source(str(path))
     shards = names.shards_of(readable_path(path))
+    from_table = partial(_manifest_samples, columns=columns)
     readers = (
-        (_manifest_samples if names.format_of(shard) == "manifest" else packed_samples)(
+        (from_table if names.format_of(shard) == "manifest" else packed_samples)(
             shard, on_fault if len(shards) == 1 else partial(_name_shard, on_fault, shard), labelled
         )
         for shard in shards
@@ -98,13 +114,12 @@ def iter_samples(
     return chain.from_iterable(readers)
 
 
-def read_table(path: str | Path) -> Table:
+def read_table(path: str | Path, columns: Columns = USUAL_COLUMNS) -> Table:
     """Known columns get their standard names (`wav_filename`); the others keep their own."""
     check_source(str(path))
     if names.format_of(str(path)) != "manifest":
         raise DataError(f"{path} is not a manifest. Make a CSV of it with bin/data_set_tool.py.")
-    with closing(source_lines(readable_path(path))) as lines:
-        rows = list(read_rows(readable_path(path), lines, partial(_raise_fault, path)))
+    rows = list(source_rows(readable_path(path), partial(_raise_fault, path), columns=columns))
     layouts = list(dict.fromkeys(layout for _, layout, _ in rows))
     numbers = [line for line, _, _ in rows]
     if len(layouts) == 1:
@@ -117,7 +132,7 @@ def read_table(path: str | Path) -> Table:
 def read_dataframe(path: str | Path) -> "DataFrame":
     """Every cell as text, indexed by line. Audio paths lead from here, as `Sample.path` does."""
     frame = read_table(path).to_dataframe()
-    for column in [name for name in table.AUDIO_COLUMNS if name in frame][:1]:
+    for column in [name for name in AUDIO_COLUMNS if name in frame][:1]:
         frame[column] = [sample.path for sample in read_manifest(path)]
     return frame
 
@@ -129,8 +144,8 @@ def save_dataframe(frame: "DataFrame") -> str:
     """
     cells = frame.astype(object).where(frame.notna(), "").map(str)
     cells.columns = [standard_name(str(name)) for name in frame.columns]
-    audio = [name for name in table.AUDIO_COLUMNS if list(cells).count(name) == 1]
-    if not audio or not set(table.TEXT_COLUMNS) & set(cells):
+    audio = [name for name in AUDIO_COLUMNS if list(cells).count(name) == 1]
+    if not audio or not set(TEXT_COLUMNS) & set(cells):
         raise DataError(
             "A DataFrame needs one wav_filename column and one transcript column, and this one "
             f"has {list(frame.columns)}. Rename them."
@@ -155,17 +170,18 @@ def check_source(source: str) -> None:
         RemoteFile(shards[0])
 
 
-def _manifest_samples(name: str, on_fault: FaultHandler, labelled: bool) -> Iterator[Sample]:
+def _manifest_samples(
+    name: str, on_fault: FaultHandler, labelled: bool, columns: Columns
+) -> Iterator[Sample]:
     parser: _RowParser | None = None
     kind = _RemoteRowParser if names.protocol_of(name) else _RowParser
-    with closing(source_lines(name)) as lines:
-        for line, layout, cells in read_rows(name, lines, on_fault, labelled=labelled):
-            if parser is None or parser.layout is not layout:
-                parser = kind(name, layout, labelled)
-            try:
-                yield parser.parse(line, cells)
-            except _BadRow as fault:
-                on_fault(line, str(fault))
+    for line, layout, cells in source_rows(name, on_fault, labelled, columns):
+        if parser is None or parser.layout is not layout:
+            parser = kind(name, layout, labelled, columns)
+        try:
+            yield parser.parse(line, cells)
+        except _BadRow as fault:
+            on_fault(line, str(fault))
 
 
 def _name_shard(on_fault: FaultHandler, shard: str, line: int, description: str) -> None:
@@ -177,16 +193,18 @@ def _raise_fault(path: str | Path, line: int, description: str) -> NoReturn:
 
 
 class _RowParser:
-    def __init__(self, manifest: str, layout: Layout, labelled: bool) -> None:
+    def __init__(self, manifest: str, layout: Layout, labelled: bool, columns: Columns) -> None:
         self._manifest, self.layout, self._labelled = manifest, layout, labelled
+        self._columns = columns
         folder = os.path.dirname(manifest)  # noqa: PTH120 - JSON rows can each need a parser
         self._folder = _tidy(f"{folder}/x")[:-1] if folder else ""
-        self._audio = layout.find(*table.AUDIO_COLUMNS)
-        self._text = layout.find(*table.TEXT_COLUMNS)
-        self._speaker = layout.find(*table.SPEAKER_COLUMNS)
+        self._audio = layout.find(*AUDIO_COLUMNS)
+        self._text = layout.find(*TEXT_COLUMNS)
+        self._speaker = layout.find(*SPEAKER_COLUMNS)
         self._size = layout.find("wav_filesize")
         self._offset = layout.find("offset")
         self._duration = layout.find("duration")
+        self._label_source = layout.find(LABEL_SOURCE)
 
     def parse(self, line: int, cells: list[str]) -> Sample:
         if self._audio is None or (self._text is None and self._labelled):
@@ -205,9 +223,15 @@ class _RowParser:
         if (duration := self._seconds("duration", cells, self._duration)) == 0:
             raise _BadRow("the duration is 0. Correct it, or leave it empty for all the audio.")
         speaker = "" if self._speaker is None else sys.intern(cells[self._speaker].strip())
+        if self._columns.speaker_pattern and self._labelled:
+            speaker = sys.intern(self._columns.speaker_in(audio) or speaker)
+            if not speaker:
+                raise _BadRow(f"--speaker_pattern finds no speaker in {audio}. Check both.")
         size = None if self._size is None else _parse_size(cells[self._size])
-        path, manifest = self._locate(audio), self._manifest
-        return Sample(path, transcript, manifest, line, offset, duration, speaker or None, size)
+        place = self._label_source
+        is_model_labelled = place is not None and cells[place].strip().lower() == MODEL_LABELLED
+        described = offset, duration, speaker or None, size, is_model_labelled
+        return Sample(self._locate(audio), transcript, self._manifest, line, *described)
 
     def _locate(self, written: str) -> str:
         """The path as written if that exists, or else as another system would have spelled it."""

@@ -19,6 +19,7 @@ class Sample:
     duration: float | None = None
     speaker: str | None = None
     size: int | None = None
+    is_model_labelled: bool = False
 
     @property
     def id(self) -> str:

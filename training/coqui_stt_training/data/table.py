@@ -4,31 +4,28 @@ import csv
 import json
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 
 from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.base.log import counted
+from coqui_stt_training.data.columns import (
+    AUDIO_COLUMNS,
+    KNOWN_COLUMNS,
+    TEXT_COLUMNS,
+    USUAL_COLUMNS,
+    Columns,
+)
+from coqui_stt_training.data.formats.suffixes import AUDIO_SUFFIXES
+from coqui_stt_training.data.lhotse import UnusableCut, is_cut, supervised_segments
 from coqui_stt_training.text.lines import MAX_LINE_CHARACTERS
 
-AUDIO_COLUMNS = ("wav_filename", "audio_filepath")
-TEXT_COLUMNS = ("transcript", "text")
-SPEAKER_COLUMNS = ("speaker", "client_id", "speaker_id")
-KNOWN_COLUMNS = (
-    *AUDIO_COLUMNS,
-    *TEXT_COLUMNS,
-    *SPEAKER_COLUMNS,
-    "wav_filesize",
-    "offset",
-    "duration",
-)
 MAX_LINES_ABOVE_HEADER = 100
 MAX_LINES_IN_A_ROW = 100
 
 _DELIMITER_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
-_KNOWN_BY_LETTERS = {name.replace("_", ""): name for name in KNOWN_COLUMNS}
 _OPEN_QUOTE = (
     'a quote (") opens a cell and is never closed. Put the whole cell in quotes, '
     "and double each quote inside it."
@@ -61,7 +58,12 @@ Row = tuple[int, Layout, list[str]]
 
 
 def read_rows(
-    name: str, lines: Iterator[str], on_fault: FaultHandler, *, labelled: bool = True
+    name: str,
+    lines: Iterator[str],
+    on_fault: FaultHandler,
+    *,
+    labelled: bool = True,
+    columns: Columns = USUAL_COLUMNS,
 ) -> Iterator[Row]:
     """Yield the rows that hold anything. A fault of the whole file is a DataError."""
     numbered = enumerate(lines, 1)
@@ -75,10 +77,16 @@ def read_rows(
                     f"{name}:{number}: this is one JSON document, and not JSON Lines. Put one "
                     "object on each line: jq -c '.[]' does that for an array."
                 )
-            yield from _json_rows(chain([(number, line)], numbered), on_fault)
+            yield from _json_rows(chain([(number, line)], numbered), on_fault, columns)
             return
-        if layout := _as_header(name, number, line, labelled):
-            yield from _delimited_rows(numbered, layout, on_fault)
+        for delimiter in _DELIMITER_NAMES:
+            cells = _split(line, delimiter) or ()
+            if names := header_names(f"{name}:{number}", cells, labelled, columns):
+                yield from _delimited_rows(numbered, Layout(names, delimiter), on_fault, columns)
+                return
+        if line.count("\t") == 1 and _is_audio(line.partition("\t")[0]):
+            layout = Layout((AUDIO_COLUMNS[0], TEXT_COLUMNS[0]), "\t")
+            yield from _delimited_rows(chain([(number, line)], numbered), layout, on_fault, columns)
             return
         above.append(line[:200])
         if len(above) > MAX_LINES_ABOVE_HEADER:
@@ -88,33 +96,41 @@ def read_rows(
     hint = ""
     if "client_id" in above[0] and "sentence" in above[0]:
         hint = " In a Common Voice table these are 'path' (under clips/) and 'sentence'."
-    raise DataError(
-        f"{name}:1: no header row with a wav_filename column; the file begins {above[0][:80]!r}. "
-        f"Name the columns wav_filename and transcript.{hint}"
+    raise no_header(name, above[0], hint)
+
+
+def no_header(name: str, first_row: str, hint: str = "") -> DataError:
+    return DataError(
+        f"{name}:1: no header row with a wav_filename column; the file begins {first_row[:80]!r}. "
+        "Name the columns wav_filename and transcript, or give --audio_column and "
+        f"--text_column.{hint}"
     )
 
 
-def standard_name(column: str) -> str:
-    """`Wav Filename` is `wav_filename`. Columns that we do not know are only trimmed."""
-    return _KNOWN_BY_LETTERS.get(re.sub(r"[\s_-]", "", column).lower(), column.strip())
-
-
-def _as_header(name: str, number: int, line: str, labelled: bool) -> Layout | None:
-    for delimiter in _DELIMITER_NAMES:
-        columns = tuple(map(standard_name, _split(line, delimiter) or ()))
-        if (len(columns) > 1 or not labelled) and set(columns) & set(AUDIO_COLUMNS):
-            break
-    else:
+def header_names(
+    where: str, cells: Sequence[str], labelled: bool, columns: Columns
+) -> tuple[str, ...] | None:
+    """The standard names of a row's cells, if it is a header."""
+    names = columns.standard_names(cells)
+    if not set(names) & set(AUDIO_COLUMNS) or (labelled and len(names) == 1):
         return None
-    for column in KNOWN_COLUMNS:
-        if columns.count(column) > 1:
-            raise DataError(f"{name}:{number}: two columns are named {column}. Rename one.")
-    if labelled and not set(columns) & set(TEXT_COLUMNS):
+    if labelled and not set(names) & set(TEXT_COLUMNS):
+        if len(cells) == 2 and "." in cells[1]:  # A note above the header: `File, corpus.xlsx`.
+            return None
         raise DataError(
-            f"{name}:{number}: no transcript column among {', '.join(map(repr, columns))}. "
-            "Name the column that holds the text 'transcript'."
+            f"{where}: no transcript column among {', '.join(map(repr, cells))}. Name the column "
+            "that holds the text 'transcript', or give --text_column."
         )
-    return Layout(columns, delimiter)
+    for column in KNOWN_COLUMNS:
+        if names.count(column) > 1:
+            raise DataError(f"{where}: two columns are named {column}. Rename one.")
+    if labelled:
+        columns.check_found(where, cells)
+    return names
+
+
+def _is_audio(cell: str) -> bool:
+    return cell.strip().strip('"').lower().endswith(AUDIO_SUFFIXES)
 
 
 def _split(text: str, delimiter: str) -> list[str] | None:
@@ -136,7 +152,9 @@ def _lines_in_row(lines: Iterable[str], delimiter: str) -> int:
     return 0
 
 
-def _delimited_rows(lines: NumberedLines, header: Layout, on_fault: FaultHandler) -> Iterator[Row]:
+def _delimited_rows(
+    lines: NumberedLines, header: Layout, on_fault: FaultHandler, columns: Columns
+) -> Iterator[Row]:
     """The rows below a header. Each is parsed apart, so that a stray quote costs one row only."""
     delimiter, width = header.delimiter, len(header.columns)
     while not header.columns[width - 1]:
@@ -192,7 +210,7 @@ def _delimited_rows(lines: NumberedLines, header: Layout, on_fault: FaultHandler
             cells = cells[:width] + [""] * (width - len(cells))
         # Only a row without a file extension can be blank, the header once more, or a fence.
         if "." in cells[audio] or not (
-            _is_blank(cells) or standard_name(cells[audio]) in (*AUDIO_COLUMNS, "```")
+            _is_blank(cells) or columns.standard_names([cells[audio]])[0] in (*AUDIO_COLUMNS, "```")
         ):
             yield number, layout, cells
 
@@ -201,7 +219,7 @@ def _is_blank(cells: list[str]) -> bool:
     return not "".join(cells).strip()
 
 
-def _json_rows(lines: NumberedLines, on_fault: FaultHandler) -> Iterator[Row]:
+def _json_rows(lines: NumberedLines, on_fault: FaultHandler, columns: Columns) -> Iterator[Row]:
     keys: tuple[str, ...] = ()
     layout = Layout((), "")
     for number, line in lines:
@@ -217,16 +235,22 @@ def _json_rows(lines: NumberedLines, on_fault: FaultHandler) -> Iterator[Row]:
         if not isinstance(record, dict):
             on_fault(number, "not a JSON object. Put one object on each line.")
             continue
-        if tuple(record) != keys:
-            keys = tuple(record)
-            layout = Layout(tuple(map(standard_name, keys)), "")
-        cells = list(record.values())
-        for index, cell in enumerate(cells):
-            if isinstance(cell, str):
-                continue
-            if cell is not None and layout.columns[index] in (*AUDIO_COLUMNS, *TEXT_COLUMNS):
-                on_fault(number, f"the value of {keys[index]!r} is not text. Make it a string.")
-                break
-            cells[index] = "" if cell is None else json.dumps(cell, ensure_ascii=False)
-        else:
-            yield number, layout, cells
+        try:
+            records = supervised_segments(record) if is_cut(record) else [record]
+        except UnusableCut as fault:
+            on_fault(number, str(fault))
+            continue
+        for record in records:
+            if tuple(record) != keys:
+                keys = tuple(record)
+                layout = Layout(columns.standard_names(keys), "")
+            cells = list(record.values())
+            for index, cell in enumerate(cells):
+                if isinstance(cell, str):
+                    continue
+                if cell is not None and layout.columns[index] in (*AUDIO_COLUMNS, *TEXT_COLUMNS):
+                    on_fault(number, f"the value of {keys[index]!r} is not text. Make it a string.")
+                    break
+                cells[index] = "" if cell is None else json.dumps(cell, ensure_ascii=False)
+            else:
+                yield number, layout, cells

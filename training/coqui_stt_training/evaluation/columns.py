@@ -1,22 +1,22 @@
 """Any column of a manifest, for the rows that were tested."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 
 from coqui_stt_training.base.errors import DataError
+from coqui_stt_training.data.columns import SPEAKER_COLUMNS, USUAL_COLUMNS, Columns, standard_name
 from coqui_stt_training.data.sample import Sample
-from coqui_stt_training.data.sources.lines import source_lines
 from coqui_stt_training.data.sources.names import format_of
-from coqui_stt_training.data.table import SPEAKER_COLUMNS, Row, read_rows, standard_name
+from coqui_stt_training.data.sources.rows import source_rows
+from coqui_stt_training.data.table import Row
 from coqui_stt_training.decoding import hot_words
 
 
-def column_names(manifest: str) -> list[str] | None:
+def column_names(manifest: str, columns: Columns) -> list[str] | None:
     """None if the source is no table that can be read from here."""
     if format_of(manifest) != "manifest":
         return None
     try:
-        layouts = dict.fromkeys(layout for _, layout, _ in _rows(manifest))
+        layouts = dict.fromkeys(layout for _, layout, _ in _rows(manifest, columns))
     except DataError:
         return None
     return list(dict.fromkeys(name for layout in layouts for name in layout.columns if name))
@@ -30,12 +30,14 @@ def find_column(wanted: str, names: Sequence[str]) -> str | None:
     return next((by_folded[name] for name in spellings if name in by_folded), None)
 
 
-def column_values(column: str, samples: Sequence[Sample]) -> list[str] | None:
+def column_values(
+    column: str, samples: Sequence[Sample], columns: Columns = USUAL_COLUMNS
+) -> list[str] | None:
     """A cell for each sample, or None if their manifests have no such column."""
     cells: dict[tuple[str, int], str] = {}
     for manifest in dict.fromkeys(sample.manifest for sample in samples):
-        if name := find_column(column, column_names(manifest) or ()):
-            for line, layout, row in _rows(manifest):
+        if name := find_column(column, column_names(manifest, columns) or ()):
+            for line, layout, row in _rows(manifest, columns):
                 if (index := layout.find(name)) is not None:
                     cells[manifest, line] = row[index].strip()
     if cells:
@@ -45,11 +47,12 @@ def column_values(column: str, samples: Sequence[Sample]) -> list[str] | None:
     return None
 
 
-def hot_word_cells(samples: Sequence[Sample]) -> dict[Sample, str]:
-    return dict(zip(samples, column_values(hot_words.COLUMN, samples) or (), strict=False))
+def hot_word_cells(
+    samples: Sequence[Sample], columns: Columns = USUAL_COLUMNS
+) -> dict[Sample, str]:
+    return dict(zip(samples, column_values(hot_words.COLUMN, samples, columns) or (), strict=False))
 
 
-def _rows(manifest: str) -> Iterator[Row]:
+def _rows(manifest: str, columns: Columns) -> Iterator[Row]:
     """Rows that cannot be read were never tested, and the audit has named them."""
-    with closing(source_lines(manifest)) as lines:
-        yield from read_rows(manifest, lines, lambda line, fault: None)
+    return source_rows(manifest, lambda line, fault: None, columns=columns)

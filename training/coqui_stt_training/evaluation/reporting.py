@@ -10,6 +10,7 @@ from coqui_stt_training.base.errors import FlagError
 from coqui_stt_training.base.files import write_atomically
 from coqui_stt_training.config.decoding_flags import EvaluationFlags
 from coqui_stt_training.config.settings import SttConfig
+from coqui_stt_training.data.columns import USUAL_COLUMNS, Columns
 from coqui_stt_training.data.sample import Sample
 from coqui_stt_training.evaluation.analysis import Breakdown, format_analysis, format_breakdown
 from coqui_stt_training.evaluation.columns import column_names, column_values, find_column
@@ -29,7 +30,8 @@ def check_report_flags(config: SttConfig) -> None:
             raise FlagError(f"--report_html {page} is another flag's file. Choose another name.")
         if obstacle := obstacle_to_file(Path(page)):
             raise FlagError(f"--report_html {page}: {obstacle}. Choose another name.")
-    tables = [column_names(source) for source in config.test_files] if config.report_by else []
+    sources = config.test_files if config.report_by else []
+    tables = [column_names(source, Columns.of(config)) for source in sources]
     if tables and all(tables):
         names = list(dict.fromkeys(name for table in tables for name in table or ()))
         for column in config.report_by:
@@ -46,12 +48,13 @@ def report_on_set(
     result: SetResult,
     rows: Sequence[Sample],
     notes: Sequence[str] = (),
+    columns: Columns = USUAL_COLUMNS,
 ) -> TestedSet:
     """`rows` has the manifest's row for each of the result's samples."""
     log.plain(format_report(in_report_order(result, alphabet.bytes_mode), flags.report_count))
     breakdowns = []
     for column in flags.report_by:
-        if values := column_values(column, rows):
+        if values := column_values(column, rows, columns):
             breakdowns.append(Breakdown.of(result, column, values))
         else:
             log.warn(f"--report_by {column}: {result.name} has no such column.")

@@ -48,9 +48,9 @@ _MOST_SWEEPS = 3
 _MOST_SECONDS = 1800
 
 
-def thinned(sets: Sequence[Dataset]) -> list[Dataset]:
+def thinned(sets: Sequence[Dataset], most_seconds: float = _MOST_SECONDS) -> list[Dataset]:
     """Evenly spaced clips: the search decodes them some 150 times."""
-    step = math.ceil(sum(one.seconds.sum() for one in sets) / _MOST_SECONDS) or 1
+    step = math.ceil(sum(one.seconds.sum() for one in sets) / most_seconds) or 1
     if step > 1:
         log.info(f"Tuning on one dev clip in {step}.")
     return [Dataset(one.name, one.samples[::step], one.seconds[::step]) for one in sets]
@@ -106,6 +106,19 @@ def tune_scorer(
     words.add(decode_clips(outputs, decoder), decoder)
     scorer.tuning = replace(scorer.tuning, calibration=words.fit())
     log.info(f"Keeping {_describe(scorer)}.")
+
+
+def tune_open_weights(decoder: Decoder, outputs: Sequence[ModelOutput]) -> None:
+    """Only those of an open vocabulary, which it leaves in the decoder's scorer."""
+    scorer = decoder.scorer
+    assert scorer is not None
+
+    @cache
+    def result_of(weights: Weights) -> SetResult:
+        _apply(scorer, True, weights)
+        return SetResult("", decode_and_score(outputs, decoder))
+
+    _apply(scorer, True, _descend(_OPEN_GRID, result_of))
 
 
 def _apply(scorer: ctc.Scorer, is_open: bool, weights: Weights) -> None:

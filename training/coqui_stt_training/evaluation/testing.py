@@ -9,6 +9,7 @@ from coqui_stt_training.base.progress import Progress
 from coqui_stt_training.config.decoding_flags import EvaluationFlags
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.data.batching import in_coqui_order
+from coqui_stt_training.data.columns import Columns
 from coqui_stt_training.data.loader import Loader
 from coqui_stt_training.data.sample import Dataset, Sample
 from coqui_stt_training.decoding.decoders import Decoder
@@ -39,7 +40,8 @@ def run_tests(
         log.plain(f"Testing model on {dataset.name}")
         samples: list[SampleResult] = []
         rows: list[Sample] = []
-        cells, biased, words = hot_word_cells(dataset.samples), BiasedErrors(), JudgedWords()
+        cells = hot_word_cells(dataset.samples, Columns.of(config))
+        biased, words = BiasedErrors(), JudgedWords()
         outputs = outputs_for_test(config, acoustic, dataset, loader)
         while group := list(itertools.islice(outputs, _CLIPS_DECODED_AT_ONCE)):
             rows += (own := [output.sample for output in group])
@@ -52,7 +54,8 @@ def run_tests(
                 words.add(clips, decoder)
         notes = [biased.describe(), words.describe(calibration) if calibration else ""]
         result = set_result(dataset.name, samples)
-        sets.append(report_on_set(flags, decoder.alphabet, result, rows, [*filter(None, notes)]))
+        notes = [*filter(None, notes)]
+        sets.append(report_on_set(flags, decoder.alphabet, result, rows, notes, Columns.of(config)))
     return write_reports(flags, decoder.alphabet, sets)
 
 

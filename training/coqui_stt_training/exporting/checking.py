@@ -29,6 +29,8 @@ class Written:
     run: Callable[[Floats], Floats]
     is_quantised: bool = False
     pads_last_frame: bool = False
+    gives_whole_chunks: bool = False
+    """Whether it leaves out the frames of a last, short chunk."""
 
 
 def check(written: Written, source: Source) -> None:
@@ -45,12 +47,16 @@ def refuse_if_different(written: Written, source: Source) -> float:
     worst, front_end = 0.0, source.spec.front_end
     for seconds in _SECONDS:
         length = front_end.window_samples + round(seconds * front_end.sample_rate)
-        audio = _voice_like(length, front_end.sample_rate)
+        length += source.chunk_features * front_end.hop_samples
+        audio = voice_like(length, front_end.sample_rate)
         got = written.run(audio)
         if written.pads_last_frame:
             last_start = front_end.frame_count(length) * front_end.hop_samples
             audio = np.pad(audio, (0, last_start + front_end.window_samples - length))
-        worst = max(worst, _difference(got, source.probabilities(audio)))
+        wanted, chunks = source.probabilities(audio), source.spec.chunks
+        if written.gives_whole_chunks and chunks:
+            wanted = wanted[: len(wanted) // chunks.size * chunks.size]
+        worst = max(worst, _difference(got, wanted))
     if worst > (_TOO_SENSITIVE_FOR_8_BITS if written.is_quantised else _FLOAT_TOLERANCE):
         remedy = "Add --export_quantize false" if written.is_quantised else "Try another format"
         raise SttError(
@@ -68,7 +74,7 @@ def _difference(got: Floats, wanted: Floats) -> float:
     return float(np.sqrt(np.square(got - wanted).mean()) / max(wanted.std(), _SMALLEST_SPREAD))
 
 
-def _voice_like(length: int, rate: int) -> Floats:
+def voice_like(length: int, rate: int) -> Floats:
     """Syllables of gliding harmonics under a moving formant, over a little noise."""
     time = np.arange(length) / rate
     pitch = 140 + 40 * np.sin(2 * np.pi * 0.9 * time)

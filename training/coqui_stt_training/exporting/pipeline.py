@@ -18,12 +18,21 @@ from coqui_stt_training.exporting import formats
 from coqui_stt_training.exporting.card import card_fields, card_text, is_card
 from coqui_stt_training.exporting.checking import check
 from coqui_stt_training.exporting.plan import BESIDE_A_SAVED_MODEL, INFO, SAVED_MODEL, Plan
+from coqui_stt_training.exporting.sherpa import tokens
 from coqui_stt_training.exporting.source import Source
 from coqui_stt_training.inference.acoustic import AcousticModel
 from stt import ClientError
 
 _INFO_FORMAT_VERSION = 1
-_MODEL_SUFFIXES = (".tflite", ".pb", ".pbmm", ".onnx", ".onnx.data")
+_MODEL_SUFFIXES = (
+    ".tflite",
+    ".pb",
+    ".pbmm",
+    ".onnx",
+    ".onnx.data",
+    ".sherpa.onnx",
+    ".sherpa.onnx.data",
+)
 
 
 def run_export(config: ExportFlags, plan: Plan, acoustic: AcousticModel) -> list[Path]:
@@ -104,6 +113,8 @@ def _put_in_place(stage: Path, plan: Plan, names: list[str]) -> None:
 def _earlier_export(folder: Path, stem: str) -> list[Path]:
     """Only what an export under this name writes. All else in the folder is the user's."""
     names = {stem + suffix for suffix in _MODEL_SUFFIXES}
+    if (folder / f"{stem}.sherpa.onnx").exists() and tokens.is_ours(folder / tokens.FILE_NAME):
+        names.add(tokens.FILE_NAME)
     is_for_checkpoints = (folder / "flags.txt").exists()
     if (folder / SAVED_MODEL).exists() and not is_for_checkpoints:
         names |= {SAVED_MODEL, *BESIDE_A_SAVED_MODEL}

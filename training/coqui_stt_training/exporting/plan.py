@@ -14,6 +14,7 @@ from coqui_stt_training.config.export_flags import ExportFlags
 from coqui_stt_training.config.settings import SttConfig
 from coqui_stt_training.decoding.scorer import load_scorer
 from coqui_stt_training.exporting.card import card_name
+from coqui_stt_training.exporting.sherpa import tokens
 from coqui_stt_training.models.spec import ModelSpec
 
 SAVED_MODEL = "saved_model.pb"
@@ -39,6 +40,7 @@ class Format:
 TFLITE = Format("tflite:write", ".tflite", "tflite", ("ai-edge-litert",))
 FROZEN = Format("tensorflow:write_frozen_graph", ".pb", "tensorflow")
 ONNX = Format("onnx:write", ".onnx", "onnx", ("onnx", "onnxruntime"))
+SHERPA = Format("sherpa:write", ".sherpa.onnx", "sherpa-onnx", ("onnx", "onnxruntime"))
 SAVED = Format("tensorflow:write_saved_model", ".pb", "tensorflow")
 
 
@@ -58,7 +60,8 @@ class Plan:
 
     @property
     def names(self) -> list[str]:
-        beside = BESIDE_A_SAVED_MODEL[:2] if SAVED in self.models else ()
+        beside: tuple[str, ...] = BESIDE_A_SAVED_MODEL[:2] if SAVED in self.models else ()
+        beside += (tokens.FILE_NAME,) * (SHERPA in self.models)
         return list(filter(None, [*self.models.values(), *beside, self.card, self.scorer_copy]))
 
 
@@ -94,7 +97,11 @@ def check_model(config: DecoderFlags, plan: Plan, spec: ModelSpec) -> None:
             f"Coqui STT's format holds {_MOST_STREAMING_LABELS:,} labels, and the model has "
             f"{spec.alphabet.size:,}. Use --export_onnx true."
         )
-    single_files = plan.models.keys() - {ONNX}
+    if spec.chunks_of_a_stream and plan.models.keys() & {FROZEN, SAVED}:
+        raise FlagError("A TensorFlow export takes whole clips. Add --chunk_ms 0, or use TFLite.")
+    if SHERPA in plan.models:
+        _check_for_sherpa(spec)
+    single_files = plan.models.keys() - {ONNX, SHERPA}
     is_small = single_files == {TFLITE} and plan.flags.export_quantize
     if single_files and spec.parameter_count * (1 if is_small else 4) > LARGEST_FILE:
         raise FlagError(
@@ -103,10 +110,20 @@ def check_model(config: DecoderFlags, plan: Plan, spec: ModelSpec) -> None:
         )
 
 
+def _check_for_sherpa(spec: ModelSpec) -> None:
+    tokens.check_alphabet(spec.alphabet)
+    frames = spec.feature_win_len, spec.feature_win_step
+    if spec.sample_rate != 16_000 or (spec.chunks_of_a_stream and frames != (25, 10)):
+        raise FlagError(
+            "sherpa-onnx needs a model for 16,000 Hz and, to stream, frames of 25 ms every 10 ms. "
+            "Use --export_onnx true."
+        )
+
+
 def mention_unused_flags(config: ExportFlags, plan: Plan, spec: ModelSpec) -> None:
     streams = _streams(plan, spec)
     unused = [] if streams else ["n_steps", "export_batch_size"]
-    unused += [] if TFLITE in plan.models else ["export_quantize"]
+    unused += [] if plan.models.keys() & {TFLITE, SHERPA} else ["export_quantize"]
     unused += [] if plan.card else ["export_file_name"]
     # What the export is like without the flag, so that asking for just that passes in silence.
     as_made = ExportFlags(export_quantize=False)
@@ -123,11 +140,11 @@ def _streams(plan: Plan, spec: ModelSpec) -> bool:
 
 def _formats(config: ExportFlags) -> list[Format]:
     """A SavedModel is first, since its writer wants an empty folder."""
-    onnx = [ONNX] if config.export_onnx else []
+    onnx = [ONNX] * config.export_onnx + [SHERPA] * config.export_sherpa
     if config.export_savedmodel:
         return [SAVED, *onnx]
     if onnx:
-        return [TFLITE, ONNX] if config.export_tflite and config.is_set("export_tflite") else onnx
+        return [TFLITE, *onnx] if config.export_tflite and config.is_set("export_tflite") else onnx
     return [TFLITE if config.export_tflite else FROZEN]
 
 
@@ -157,6 +174,9 @@ def _check_places(plan: Plan, checkpoints: list[str]) -> None:
             raise FlagError(f"The export's file name {name[:40]}... is too long. Shorten it.")
         if name != "variables" and (folder / name).is_dir():
             raise FlagError(f"{folder / name} is a folder. Move it, or change --export_dir.")
+    listed = folder / tokens.FILE_NAME
+    if SHERPA in plan.models and listed.exists() and not tokens.is_ours(listed):
+        raise FlagError(f"{listed} is not of an export of ours. Move it, or change --export_dir.")
     if plan.scorer_copy and not Path(scorer).is_file():
         raise FlagError(f"--scorer_path {scorer} is not a file. Check the path.")
     if [*plan.names, INFO].count(plan.scorer_copy) > 1:

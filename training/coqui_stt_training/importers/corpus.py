@@ -2,8 +2,9 @@
 
 import hashlib
 import os
+import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,12 @@ from coqui_stt_training.text.lines import read_lines
 
 # Where converted audio goes for the corpora that Coqui STT had no importer for.
 WAV_FOLDER = "imported-wav"
+
+_SET_NAMES = {
+    "train": ("train", "training"),
+    "dev": ("dev", "val", "valid", "validation"),
+    "test": ("test", "testing", "eval", "evaluation"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +35,7 @@ class Utterance:
     offset: float | None = None
     duration: float | None = None
     channel: int | None = None
+    is_model_labelled: bool = False
 
     def skipped(self, kind: str, detail: str) -> "Skipped":
         return Skipped(self.source, self.line, kind, detail, self.audio, self.text)
@@ -61,6 +69,10 @@ class Corpus:
     ascii_only: bool = False
     drop_noise_tags: bool = False
     advice: str = ""
+    untranscribed: Sequence[str] = ()
+    """Audio files, for unlabeled.csv."""
+    names_sources: bool = False
+    """Whether a manifest says which recording, and which part of it, each clip came from."""
 
 
 class Line(NamedTuple):
@@ -123,6 +135,15 @@ def files_below(folder: Path) -> list[Path]:
         folders[:] = sorted(name for name in folders if name[0] != "." and name != WAV_FOLDER)
         files += (Path(parent, name) for name in names)
     return visible(files)
+
+
+def set_named_in(names: Iterable[str]) -> str:
+    """train, dev or test, if the name of a folder or a file says so."""
+    for words in (re.split(r"[-._ \d]+", name.lower()) for name in names):
+        for name, spellings in _SET_NAMES.items():
+            if set(words) & set(spellings):
+                return name
+    return ""
 
 
 def seeded_rank(seed: int, name: str) -> bytes:

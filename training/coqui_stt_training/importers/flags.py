@@ -73,6 +73,8 @@ class ImportFlags(TextFlags):
         None, "Write a manifest of the clips over --max_sec.", parse=absolute_path
     )
 
+    takes_a_file = False
+
     def resolve_and_check(self) -> None:
         super().resolve_and_check()
         if self.is_set("sample_rate") and not self.convert:
@@ -87,3 +89,16 @@ class ImportFlags(TextFlags):
     @property
     def output(self) -> Path:
         return self.output_dir or self.folder
+
+
+@dataclass
+class AsWrittenFlags(ImportFlags):
+    """Text stays as it is written, unless a flag asks for cleaning"""
+
+    clean: bool = flag(False, "Take the text to lower case, and remove its punctuation.")
+
+    def resolve_and_check(self) -> None:
+        self.allow_one_of("clean", "no_clean")
+        adjusted = "locale", "keep_characters", "word_marks", "validate_label_locale"
+        self.no_clean |= not (self.clean or any(map(self.is_set, adjusted)))
+        super().resolve_and_check()

@@ -14,12 +14,13 @@ from typing import NamedTuple, TypeVar
 from coqui_stt_training.base import log
 from coqui_stt_training.base.command import run_command
 from coqui_stt_training.base.errors import DataError
-from coqui_stt_training.base.files import csv_bytes, write_atomically
+from coqui_stt_training.base.files import csv_bytes, inert_cell, write_atomically
 from coqui_stt_training.base.log import counted
 from coqui_stt_training.base.machine import usable_cores
 from coqui_stt_training.base.progress import Progress
 from coqui_stt_training.config.command import Main
 from coqui_stt_training.config.parsing import parse_flags
+from coqui_stt_training.data.columns import LABEL_SOURCE, MODEL_LABELLED, SOURCE_COLUMNS
 from coqui_stt_training.importers.clips import AudioRules, Prepared, Source, Unusable
 from coqui_stt_training.importers.corpus import Corpus, Row, Skipped, Utterance
 from coqui_stt_training.importers.fetching import DownloadFlags
@@ -34,6 +35,7 @@ SKIPPED_FORMAT_VERSION = 1
 
 # The finest frames of any model: no clip with fewer of them than CTC needs can be trained on.
 _WINDOW_SECONDS, _STEP_SECONDS = 0.032, 0.02
+_UNLABELED = "unlabeled.csv"
 _UNFIT_FOR_A_CELL = re.compile("[\0\n\r\ud800-\udfff]")
 
 
@@ -60,7 +62,9 @@ def importer(record: type[FlagsT]) -> Callable[[Callable[[FlagsT], Corpus]], Mai
         def work(argv: Sequence[str] | None) -> None:
             flags = parse_flags(argv, description=read.__globals__["__doc__"], config_class=record)
             folder = flags.folder
-            if folder.is_file() or not (isinstance(flags, DownloadFlags) or folder.is_dir()):
+            is_table = flags.takes_a_file and folder.is_file()
+            may_be_new = isinstance(flags, DownloadFlags) and not folder.is_file()
+            if not (is_table or may_be_new or folder.is_dir()):
                 raise DataError(f"{folder} is not a folder. Give the unpacked corpus's folder.")
             text = TextRules(flags)
             with reserved(flags.output):
@@ -73,7 +77,8 @@ def importer(record: type[FlagsT]) -> Callable[[Callable[[FlagsT], Corpus]], Mai
 
 def _import_corpus(corpus: Corpus, flags: ImportFlags, text: TextRules) -> None:
     folder = flags.output
-    writer = ManifestWriter(folder, [corpus.root], corpus.manifests, flags.force)
+    names = [*corpus.manifests, *[_UNLABELED] * bool(corpus.untranscribed)]
+    writer = ManifestWriter(folder, [corpus.root], names, flags.force)
     text.fit_to(corpus)
     entries = {name: list(_with_transcripts(rows, text)) for name, rows in corpus.manifests.items()}
     usable = [entry for entry in chain(*entries.values()) if isinstance(entry, _Entry)]
@@ -83,9 +88,16 @@ def _import_corpus(corpus: Corpus, flags: ImportFlags, text: TextRules) -> None:
     clips = _prepare_clips(corpus, usable, flags, audio)
     outcomes = {name: _sort_out(each, clips, corpus, audio) for name, each in entries.items()}
     has_rows = any(kept for kept, _ in outcomes.values())
+    advice = [corpus.advice] if corpus.advice else []
     if has_rows:
         for name, (kept, _) in outcomes.items():
-            writer.write(name, _table(kept, folder / name, corpus.absolute_paths))
+            writer.write(
+                name, _table(kept, folder / name, corpus.absolute_paths, corpus.names_sources)
+            )
+    if has_rows and corpus.untranscribed:
+        writer.write(_UNLABELED, [COLUMNS[:1], *([readable_path(a)] for a in corpus.untranscribed)])
+        count = counted(len(corpus.untranscribed), "clip")
+        advice.append(f"{folder / _UNLABELED} lists {count} without text, for --unlabeled_files.")
     # Only now is anything said, so that `| head` cannot leave some manifests old and some new.
     for name, (kept, skipped) in outcomes.items():
         _account(folder / name, kept, skipped)
@@ -101,12 +113,12 @@ def _import_corpus(corpus: Corpus, flags: ImportFlags, text: TextRules) -> None:
             f"No row of {corpus.root} could be imported, so no manifest was written. "
             "Check the folder, and the reasons above."
         )
-    if corpus.advice:
-        log.info(corpus.advice)
+    for line in advice:
+        log.info(line)
 
 
 def _with_transcripts(rows: list[Row], rules: TextRules) -> Iterator[_Entry | Skipped]:
-    first_lines: dict[Source, int] = {}
+    first_places: dict[Source, str] = {}
     for row in rows:
         if isinstance(row, Skipped):
             yield row
@@ -114,10 +126,10 @@ def _with_transcripts(rows: list[Row], rules: TextRules) -> Iterator[_Entry | Sk
             yield row.skipped("malformed_row", "a manifest cannot hold this path or speaker")
         elif isinstance(transcript := rules.transcript(row), Skipped):
             yield transcript
-        elif (source := (entry := _Entry(row, *transcript)).source) in first_lines:
-            yield row.skipped("duplicate", f"line {first_lines[source]} has the same audio")
+        elif (source := (entry := _Entry(row, *transcript)).source) in first_places:
+            yield row.skipped("duplicate", f"{first_places[source]} has the same audio")
         else:
-            first_lines[source] = row.line
+            first_places[source] = f"line {row.line}" if row.line else Path(row.source).name
             yield entry
 
 
@@ -166,17 +178,29 @@ def _too_quick(entry: _Entry, clip: Prepared, corpus: Corpus) -> Unusable | None
     return Unusable("too_few_frames", f"{clip.seconds:.2f} s for {counted(len(text), 'character')}")
 
 
-def _table(kept: list[_Kept], manifest: Path, absolute: bool) -> list[Sequence[object]]:
+def _table(
+    kept: list[_Kept], manifest: Path, absolute: bool, names_sources: bool = False
+) -> list[Sequence[object]]:
     """Audio outside the manifest's folder gets an absolute path, so that either can be moved."""
     base = readable_path(manifest.parent).rstrip(os.sep) + os.sep
     has_segments = any(clip.source.offset is not None for _, clip in kept)
-    rows: list[Sequence[object]] = [(*COLUMNS, *("offset", "duration") * has_segments)]
+    has_model_labels = any(entry.row.is_model_labelled for entry, _ in kept)
+    optional = ("offset", "duration") * has_segments + SOURCE_COLUMNS * names_sources
+    rows: list[Sequence[object]] = [(*COLUMNS, *optional, *[LABEL_SOURCE] * has_model_labels)]
     for entry, clip in kept:
         path = clip.source.path if absolute else clip.source.path.removeprefix(base)
-        times = ["" if time is None else f"{time:.10g}" for time in clip.source[1:3]]
-        speaker = readable_path(entry.row.speaker)
-        rows.append([path, clip.size, entry.transcript, speaker, *times * has_segments])
+        recording, start, duration, _ = entry.source
+        end = None if duration is None else (start or 0) + duration
+        cells = [*_times(*clip.source[1:3]) * has_segments]
+        cells += [recording, *_times(start, end)] * names_sources
+        cells += [MODEL_LABELLED * entry.row.is_model_labelled] * has_model_labels
+        texts = map(inert_cell, (entry.transcript, readable_path(entry.row.speaker)))
+        rows.append([path, clip.size, *texts, *cells])
     return rows
+
+
+def _times(*times: float | None) -> list[str]:
+    return ["" if time is None else f"{time:.10g}" for time in times]
 
 
 def _account(manifest: Path, kept: list[_Kept], skipped: list[Skipped]) -> None:
@@ -187,6 +211,8 @@ def _account(manifest: Path, kept: list[_Kept], skipped: list[Skipped]) -> None:
         f"{manifest}: imported {len(kept):,} of {counted(len(kept) + len(skipped), 'row')}, "
         f"{length}, {counted(speakers, 'speaker')}"
     )
+    if unchecked := sum(entry.row.is_model_labelled for entry, _ in kept):
+        log.info(f"  {unchecked:,} are as a model wrote them, and are marked {MODEL_LABELLED}.")
     listing = manifest.with_suffix(".skipped.jsonl")
     if not skipped:
         listing.unlink(missing_ok=True)

@@ -10,9 +10,19 @@ import pandas as pd
 
 from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import DataError, FlagError
+from coqui_stt_training.base.files import inert_cell
 from coqui_stt_training.base.log import counted
+from coqui_stt_training.data.columns import (
+    AUDIO_COLUMNS,
+    LABEL_SOURCE,
+    MODEL_LABELLED,
+    SOURCE_COLUMNS,
+    SPEAKER_COLUMNS,
+    TEXT_COLUMNS,
+    USUAL_COLUMNS,
+    Columns,
+)
 from coqui_stt_training.data.manifest import read_manifest, read_table
-from coqui_stt_training.data.table import AUDIO_COLUMNS, SPEAKER_COLUMNS, TEXT_COLUMNS
 from coqui_stt_training.importers.output import COLUMNS, ManifestWriter, reserved
 from coqui_stt_training.importers.partition import SplitFlags, partition
 from coqui_stt_training.text.lines import readable_path, system_path
@@ -23,16 +33,20 @@ _RENAMED_COLUMNS = (*AUDIO_COLUMNS, *TEXT_COLUMNS, *SPEAKER_COLUMNS)
 _TOLERATED_MISS = 0.25
 
 
-def split_manifests(manifests: Sequence[Path], folder: Path, flags: SplitFlags) -> None:
+def split_manifests(
+    manifests: Sequence[Path], folder: Path, flags: SplitFlags, columns: Columns = USUAL_COLUMNS
+) -> None:
     sizes, by = {"dev": flags.dev, "test": flags.test}, flags.by
     files = {name: f"{name}.csv" for name in _SETS if sizes.get(name, 1)}
     inputs = {manifest.resolve() for manifest in manifests}
     for file in files.values():
         if (folder / file).resolve() in inputs:
             raise FlagError(f"{folder / file} is being split. Give another --output_dir.")
-    rows = _read(manifests, folder)
+    rows = _read(manifests, folder, columns)
     sentences = rows.transcript.map(lambda text: " ".join(canonical(text).lower().split()))
     keys = rows.speaker if by == "speaker" else sentences
+    if LABEL_SOURCE in rows:  # A model's own labels would flatter it, so they stay in train.
+        keys = keys.mask(rows[LABEL_SOURCE].str.strip().str.lower() == MODEL_LABELLED, "")
     groups = keys[keys != ""].value_counts()
     if len(groups) < len(files):
         raise DataError(_too_few(manifests, by, len(groups), len(files)))
@@ -54,24 +68,27 @@ def split_manifests(manifests: Sequence[Path], folder: Path, flags: SplitFlags) 
     _warn(sets, targets, folder, by)
 
 
-def _read(manifests: Sequence[Path], folder: Path) -> pd.DataFrame:
+def _read(manifests: Sequence[Path], folder: Path, columns: Columns) -> pd.DataFrame:
     """Each clip once, with every cell as text and in one spelling, whichever it came in."""
     real_folder = cache(lambda path: readable_path(os.path.realpath(system_path(path))))
     relative = cache(lambda path: os.path.relpath(path, real_folder(str(folder))))
     records, clips = [], []
     for manifest in manifests:
-        table = read_table(manifest)
-        for cells, sample in zip(table.rows, read_manifest(manifest), strict=True):
+        table = read_table(manifest, columns)
+        samples = read_manifest(manifest, columns=columns)
+        for cells, sample in zip(table.rows, samples, strict=True):
             record = dict(zip(table.header, cells, strict=True))
             parent, name = os.path.split(path := sample.path)
             if all(record.get(column, "").strip() != path for column in AUDIO_COLUMNS):
                 path = Path(relative(real_folder(parent)), name).as_posix()
+            if source := record.get(SOURCE_COLUMNS[0]):
+                record[SOURCE_COLUMNS[0]] = readable_path(manifest.parent / system_path(source))
             numbers = (sample.size, sample.offset, sample.duration)
             for column, number in zip(("wav_filesize", "offset", "duration"), numbers, strict=True):
                 if column in record:
                     record[column] = "" if number is None else f"{number:.15g}"
-            record |= {"wav_filename": path, "transcript": sample.transcript}
-            records.append(record | {"speaker": sample.speaker or ""})
+            record |= {"wav_filename": path, "transcript": str(inert_cell(sample.transcript))}
+            records.append(record | {"speaker": str(inert_cell(sample.speaker or ""))})
             clips.append((real_folder(parent), name, sample.offset, sample.duration))
     if not records:
         raise DataError(f"There are no rows in {', '.join(map(str, manifests))}. Give others.")

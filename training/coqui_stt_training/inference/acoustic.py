@@ -55,10 +55,12 @@ class AcousticModel:
         return map(self, loader.load(dataset, plan, lambda sample, _: self.example(sample)))
 
     def example(self, sample: Sample) -> Example:
+        return checked_example(self.model.spec, sample, self.features(sample))
+
+    def features(self, sample: Sample) -> Floats:
         if self._cached:
-            return checked_example(self.model.spec, sample, self._cached(sample))
-        audio = load_audio(sample, self.model.spec.sample_rate)
-        return checked_example(self.model.spec, sample, self.model.front_end(audio))
+            return self._cached(sample)
+        return self.model.front_end(load_audio(sample, self.model.spec.sample_rate))
 
     def probabilities(self, features: Floats) -> Floats:
         """[frames, labels + 1] for one clip."""

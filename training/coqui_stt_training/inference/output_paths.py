@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from coqui_stt_training.annotations.reading import holds_human_work
 from coqui_stt_training.auditing.output_checks import obstacle_to_folder
 from coqui_stt_training.base.errors import FlagError
 from coqui_stt_training.config.recording_flags import AlignConfig, TranscribeConfig
@@ -30,3 +31,13 @@ def check_outputs(
     for folder in folders:
         if obstacle := obstacle_to_folder(folder):
             raise FlagError(f"Nothing can go in {folder}: {obstacle}. Choose another folder.")
+
+
+def refuse_to_replace_human_work(annotation_files: Iterable[Path]) -> None:
+    """Whatever --force says: people keep these beside their recordings, and correct ours."""
+    for path in annotation_files:
+        if path.is_file() and holds_human_work(path):
+            raise FlagError(
+                f"{path} holds a person's annotations, and is never replaced. Give --output_dir "
+                "another folder."
+            )

@@ -11,7 +11,7 @@ from coqui_stt_training.base.progress import Progress
 from coqui_stt_training.config.recording_flags import RecordingFlags
 from coqui_stt_training.data.features import Floats
 from coqui_stt_training.data.formats.recording import Waveform
-from coqui_stt_training.inference.vad import Segment, split_at_pauses
+from coqui_stt_training.data.vad import Segment, split_at_pauses
 
 if TYPE_CHECKING:
     from coqui_stt_training.inference.acoustic import AcousticModel

@@ -9,10 +9,10 @@ from coqui_stt_training.base import log
 from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.base.progress import Progress
 from coqui_stt_training.data.manifest import read_manifest
+from coqui_stt_training.data.sources.names import TABLE_SUFFIXES
 from coqui_stt_training.language_model.tokens import Tokeniser
 from coqui_stt_training.text.lines import read_lines
 
-_MANIFEST_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")
 _LONGEST_LINE = 200_000_000  # some corpora have no line ends
 _LINES_BETWEEN_REPORTS = 10_000
 _EXAMPLES = 8
@@ -92,7 +92,7 @@ def examples(words: Sequence[str]) -> str:
 
 
 def _lines_of(source: Path) -> Iterator[str]:
-    if source.name.lower().removesuffix(".gz").endswith(_MANIFEST_SUFFIXES):
+    if source.name.lower().removesuffix(".gz").endswith(TABLE_SUFFIXES):
         return (sample.transcript for sample in read_manifest(source))
     return _text_lines(source)
 

@@ -3,7 +3,7 @@
 import tempfile
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
@@ -49,7 +49,7 @@ def model_from_text(
 
 
 def _built_in(corpus: TextCorpus, flags: EstimationFlags, scratch: Path) -> BuiltModel:
-    tokens, units = _numbered_text(corpus)
+    tokens, units = numbered_text(corpus.sentences(), corpus.tokeniser.unit_name)
     occurrences = np.bincount(tokens)[len(MARKERS) :].tolist()
     counts = Counter(dict(zip(units, occurrences, strict=True)))
     vocabulary = corpus.vocabulary(counts, flags.top_k, flags.prune_counts()[0])
@@ -71,15 +71,17 @@ def _built_in(corpus: TextCorpus, flags: EstimationFlags, scratch: Path) -> Buil
     return _write(model, flags, scratch), vocabulary
 
 
-def _numbered_text(corpus: TextCorpus) -> tuple[kneser_ney.Numbers, list[str]]:
+def numbered_text(
+    sentences: Iterable[list[str]], unit_name: str = "word"
+) -> tuple[kneser_ney.Numbers, list[str]]:
     """The text, and the units that its numbers stand for after the markers."""
     numbers = defaultdict[str, int](count(len(MARKERS)).__next__)
     tokens, length = array("i"), 0
-    for sentence in corpus.sentences():
+    for sentence in sentences:
         length += len(sentence)
         if length > BUILT_IN_LIMIT:
             raise DataError(
-                f"The text has more than {BUILT_IN_LIMIT:,} {corpus.tokeniser.unit_name}s, the "
+                f"The text has more than {BUILT_IN_LIMIT:,} {unit_name}s, the "
                 "limit of the built-in estimator. Give --kenlm_bins, the folder of KenLM's lmplz "
                 "and build_binary, or less text."
             )

@@ -16,7 +16,16 @@ from coqui_stt_training.data.features import Floats, FrontEnd
 from coqui_stt_training.models.huggingface import HuggingFaceLayout
 from coqui_stt_training.models.tuning import Base
 from coqui_stt_training.nn.backends.shapes import ShapeOps, subsampling
-from coqui_stt_training.nn.ops import Chunks, Frames, Logits, Ops, Shapes, Tensor, Window
+from coqui_stt_training.nn.ops import (
+    WHOLE_CLIP,
+    Chunks,
+    Frames,
+    Logits,
+    Ops,
+    Shapes,
+    Tensor,
+    Window,
+)
 from coqui_stt_training.text.alphabet import Alphabet
 
 
@@ -118,6 +127,11 @@ class ModelSpec(ABC):
     def chunks(self) -> Chunks | None:
         """Those of its attention, if it is made to stream."""
         return None
+
+    @property
+    def chunks_of_a_stream(self) -> Chunks | None:
+        """None also if it is asked to take whole clips."""
+        return self.chunks if self.chunks and self.chunks.size != WHOLE_CLIP else None
 
     @property
     def is_recurrent(self) -> bool:

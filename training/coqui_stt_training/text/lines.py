@@ -22,7 +22,7 @@ BOM = "\ufeff"
 _CHUNK_BYTES = 1 << 16
 _SAVE_AS_CSV = "Save it as 'CSV UTF-8'."
 _OTHER_KINDS = (
-    (rb"PAR1\x15", "a Parquet file", "Convert it: pandas.read_parquet(FILE).to_csv(NEW)."),
+    (rb"PAR1\x15", "a Parquet file", "As a manifest, its name must end in .parquet."),
     (rb"ARROW1\0|\xff{4}", "an Arrow file", "Export its table as CSV."),
     (rb"SQLite format 3\0", "an SQLite database", "Export its table as CSV."),
     (rb"PK\x03\x04.*(\0xl/|opendocument\.spreadsheet)", "an Excel or Calc workbook", _SAVE_AS_CSV),

@@ -25,6 +25,7 @@ from coqui_stt_training.evaluation.report import RULE
 from coqui_stt_training.training.divergence import DivergenceGuard
 from coqui_stt_training.training.model_selection import ModelSelection
 from coqui_stt_training.training.phases import TRAINING, show_phase
+from coqui_stt_training.training.pseudo_labels.self_training import SelfTraining
 from coqui_stt_training.training.replicas import Replicas
 from coqui_stt_training.training.saver import Saver
 from coqui_stt_training.training.schedule import Schedule
@@ -64,6 +65,7 @@ class Loop:
     stop: StopRequest
     watchdog: Watchdog
     bars: bool
+    self_training: SelfTraining | None = None
     trackers: Trackers = field(default_factory=Trackers)
     _clock_zero: float | None = None
     """When the run would have started, had it never been stopped."""
@@ -91,6 +93,8 @@ class Loop:
             if isinstance(error, OSError):
                 self.stop.check()  # A closed terminal fails a write, but SIGHUP is the cause.
             raise
+        if self.self_training and not self.state.lora_follows:
+            self.self_training.warn_if_unused()
         # In this order, a run counts as finished only once it has its final model.
         with activity("saving the final model"):
             final_model = self.saver.save_final()
@@ -101,6 +105,9 @@ class Loop:
     def _epoch(self) -> bool:
         """Returns whether the run is over."""
         state, plan = self.state, self.training_set.plan(self.state)
+        if self.self_training and not (state.position or self._is_over(plan)):
+            self.self_training.label_if_due(self.schedule.progress(state, len(plan)))
+            plan = self.training_set.plan(state)
         if state.position or not self._is_over(plan):
             self._train(plan)
         had_clips = state.loss_clips or self.guard.last_rejected_step >= state.step - len(plan)

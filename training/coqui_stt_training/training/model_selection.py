@@ -43,7 +43,7 @@ class ModelSelection:
                 values = {"step_loss": result.loss, "wer": result.wer, "cer": result.cer}
                 trackers.scalars(role, state.step, values)
         if dev:
-            samples = self.validator.dev[0].samples
+            state.dev_cer, samples = dev.cer, self.validator.dev[0].samples
             trackers.previews(state.step, lambda: make_previews(self.acoustic, samples))
             self.saver.offer_best(self._score(dev), self.validator.fit_calibration)
             self._react_to_stall(dev.loss)

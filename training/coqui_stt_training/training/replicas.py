@@ -15,6 +15,7 @@ import tensorflow as tf
 
 from coqui_stt_training.base.cluster import Cluster
 from coqui_stt_training.base.errors import SttError
+from coqui_stt_training.data.sample import Dataset
 from coqui_stt_training.nn.devices import local_devices
 
 Tensors = list[tf.Tensor]
@@ -50,6 +51,11 @@ class Replicas:
         with self._explaining_loss_of_worker():
             totals = self._all_reduce(values)
         return [list(one) for one in self._strategy.experimental_local_results(totals)]
+
+    def share_of(self, dataset: Dataset) -> Dataset:
+        """This worker's clips."""
+        own = slice(self.cluster.index, None, self.cluster.size)
+        return Dataset(dataset.name, dataset.samples[own], dataset.seconds[own])
 
     def gather(self, value: Any) -> list[Any]:
         """Every worker's JSON value, the chief's first. It returns once all have called it."""

@@ -35,6 +35,8 @@ from coqui_stt_training.training.optimizer import Optimizer
 from coqui_stt_training.training.precision import choose_precision, first_loss_scale, is_padded
 from coqui_stt_training.training.probe import Probe, Workload, check_room_for_weights
 from coqui_stt_training.training.provenance import record_start
+from coqui_stt_training.training.pseudo_labels.self_training import SelfTraining
+from coqui_stt_training.training.pseudo_labels.teacher import teacher_transcripts
 from coqui_stt_training.training.replicas import Replicas
 from coqui_stt_training.training.saver import Saver
 from coqui_stt_training.training.schedule import Schedule
@@ -80,7 +82,7 @@ def run_training(config: SttConfig, prepared: Prepared, cluster: Cluster) -> Tra
         log.info("STARTING Optimization")
         began = time.monotonic()
         _fill_cache(loop)
-        if loop.state.time_share < 1 and not (loop.state.lora_follows or loop.state.run_step):
+        if loop.state.follows_head and not loop.state.run_step:
             loop.selection.validate(loop.trackers)  # The head stays the best until LoRA beats it.
         final_model = loop.run()
         if cache := loop.training_set.encoder_cache:
@@ -95,7 +97,11 @@ def run_training(config: SttConfig, prepared: Prepared, cluster: Cluster) -> Tra
 
 def _assemble(config: SttConfig, prepared: Prepared, replicas: Replicas, stack: ExitStack) -> Loop:
     choice = prepared.choice
-    trainable = choice.spec.trainable(config.freeze_layers)
+    trainable, unlabeled = choice.spec.trainable(config.freeze_layers), prepared.unlabeled
+    # Before the student is built, so that the two never share the memory.
+    taught = (
+        unlabeled and config.teacher and teacher_transcripts(config, prepared, unlabeled, replicas)
+    )
     if not config.skip_batch_test:
         check_room_for_weights(choice.spec, trainable, has_ema=config.ema_decay > 0)
     dtype, padded = choose_precision(config, choice.spec.is_recurrent), is_padded(config)
@@ -106,7 +112,11 @@ def _assemble(config: SttConfig, prepared: Prepared, replicas: Replicas, stack: 
     if isinstance(front_end, CachedLayers):
         places = config.feature_cache, config.save_checkpoint_dir, replicas.cluster.index
         cache = stack.enter_context(closing(EncoderCache(front_end, *places)))
-    training_set = TrainingSet(prepared.train, optimizers[0].model, config, replicas, cache, padded)
+    training_set = TrainingSet(
+        prepared.train, optimizers[0].model, config, replicas, cache, padded, unlabeled
+    )
+    if taught:
+        training_set.use_labels(taught, least_labelled_share=0)
     stack.callback(training_set.close)
     loader = stack.enter_context(Loader(prepared.bad_samples.report, stop.check))
     step = _make_step(config, optimizers, replicas, training_set, dtype)
@@ -123,6 +133,10 @@ def _assemble(config: SttConfig, prepared: Prepared, replicas: Replicas, stack: 
     validator = Validator(dev, metrics, size, bars, loader, replicas, between_batches)
     acoustic = AcousticModel(optimizers[0].published, cache.features if cache else None)
     saver = Saver(optimizers, state, config, replicas)
+    self_training = None
+    if unlabeled and not taught:
+        self_training = SelfTraining(config, unlabeled, state, training_set, acoustic, validator)
+        self_training.resume()
     return Loop(
         state=state,
         replicas=replicas,
@@ -136,6 +150,7 @@ def _assemble(config: SttConfig, prepared: Prepared, replicas: Replicas, stack: 
         stop=stop,
         watchdog=watchdog,
         bars=bars,
+        self_training=self_training,
     )
 
 

@@ -28,7 +28,8 @@ class RunState:
     finished: bool = False
     time_share: float = 1.0
     lora_follows: bool = False
-    """These two are the run's `Stage`."""
+    unlabeled_seconds: float = 0.0
+    """These three are the run's `Stage`."""
 
     step: int = 0
     epoch: int = 0
@@ -59,10 +60,23 @@ class RunState:
     stall_reference: float | None = None
     stalls: int = 0
     stopped_early: bool = False
+    dev_cer: float | None = None
+
+    starts_trained: bool = False
+    """Whether its first weights could already write this alphabet."""
+    labels_file: str = ""
+    labelled_at_progress: float = 0.0
+    labelled_at_cer: float | None = None
+    """These three are of the last round of self-training."""
 
     @property
     def run_step(self) -> int:
         return self.step - self.first_step
+
+    @property
+    def follows_head(self) -> bool:
+        """Whether this is a command's second run, which has the rest of its time."""
+        return self.time_share < 1 and not self.lora_follows
 
     @property
     def run_epoch(self) -> int:
@@ -86,7 +100,8 @@ def initial_state(choice: ModelChoice, config: SttConfig) -> RunState:
     else:
         step = checkpoint.step if checkpoint else 0
         state = RunState(step=step, first_step=step, epoch=stored.epoch, first_epoch=stored.epoch)
-        state.time_share, state.lora_follows = choice.stage
+        state.time_share, state.lora_follows, state.unlabeled_seconds = choice.stage
+        state.starts_trained = checkpoint is not None and not choice.dropped_layers
         state.origin = stored.origin if choice.continues and record else run_origin(config)
         state.lineage = stored.lineage if choice.continues else secrets.token_hex(8)
         if choice.continues:

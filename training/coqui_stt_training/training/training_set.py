@@ -32,6 +32,7 @@ from coqui_stt_training.data.batch import Batch, Example
 from coqui_stt_training.data.batching import (
     Indices,
     balanced_shares,
+    concatenated,
     fingerprint,
     in_coqui_order,
     training_batches,
@@ -66,12 +67,17 @@ class TrainingSet:
         replicas: Replicas,
         encoder_cache: EncoderCache | None = None,
         is_padded: bool = False,
+        unlabeled: Dataset | None = None,
     ) -> None:
         self.encoder_cache = encoder_cache
         spec, self._front_end = model.spec, model.front_end
         self._replicas = replicas
         self.dataset = in_coqui_order(datasets, config.reverse_train, config.limit_train)
         self.fingerprint = fingerprint([self.dataset])
+        self.labelled = self.dataset
+        # A clip's number is its place here, whichever of the unlabelled ones are in use.
+        self._clips = concatenated([self.dataset, unlabeled]) if unlabeled else self.dataset
+        self._numbers = np.arange(len(self.dataset))
         self.config = config
         self._spec = spec
         self._rate = spec.sample_rate if config.normalize_sample_rate else None
@@ -95,6 +101,22 @@ class TrainingSet:
 
     def set_batch_size(self, flags: Mapping[str, object]) -> None:
         self.config = self.config.overriding(flags)
+        self.buckets = self.buckets and self._make_buckets()
+
+    def use_labels(self, transcripts: Mapping[str, str], least_labelled_share: float) -> None:
+        """Trains on the unlabelled clips with these ids too. Call it between epochs."""
+        clips, count = self._clips, len(self.labelled)
+        added = [n for n in range(count, len(clips)) if clips.samples[n].id in transcripts]
+        wanted = least_labelled_share / (1 - least_labelled_share) * clips.seconds[added].sum()
+        repeats = max(1, round(wanted / self.labelled.seconds.sum()))
+        numbers = np.array([*range(count)] * repeats + added)
+        keys = clips.seconds[numbers] * (-1 if self.config.reverse_train else 1)
+        self._numbers = numbers[np.argsort(keys, kind="stable")]
+        samples = [clips.samples[number] for number in self._numbers]
+        for index in np.flatnonzero(self._numbers >= count):
+            samples[index] = replace(samples[index], transcript=transcripts[samples[index].id])
+        self.dataset = Dataset(clips.name, samples, clips.seconds[self._numbers])
+        self.fingerprint = fingerprint([self.dataset])
         self.buckets = self.buckets and self._make_buckets()
 
     def _make_buckets(self) -> Buckets:
@@ -216,14 +238,17 @@ class TrainingSet:
 
     def cached_clips(self) -> list[Clip]:
         """Each clip at each of its speeds."""
-        rows = enumerate(zip(self.dataset.samples, self.dataset.seconds, strict=True))
-        return [Clip(*row, speed) for index, row in rows for speed in set(self._speeds(index))]
+        rows = enumerate(zip(self._clips.samples, self._clips.seconds, strict=True))
+        return [Clip(*row, speed) for number, row in rows for speed in set(self._speeds_of(number))]
 
     def _speeds(self, index: int) -> list[float]:
+        return self._speeds_of(int(self._numbers[index]))
+
+    def _speeds_of(self, number: int) -> list[float]:
         change = self.config.speed_perturbation
         if not self.encoder_cache:
             return [1 - change, 1.0, 1 + change]
-        return [speed_of(copy, index, change) for copy in range(self.encoder_cache.copies)]
+        return [speed_of(copy, number, change) for copy in range(self.encoder_cache.copies)]
 
     def _audio(self, sample: Sample, speed: float) -> tuple[Floats, int]:
         audio, rate = load_with_rate(sample, self._rate)
@@ -257,12 +282,13 @@ class TrainingSet:
         def compute() -> Floats:
             return self._front_end(self._audio(sample, speed)[0])
 
-        if (features := self._in_memory.get((index, speed))) is None:
+        key = int(self._numbers[index]), speed
+        if (features := self._in_memory.get(key)) is None:
             if self.encoder_cache:
                 features = self.encoder_cache.features(sample, speed)
             else:
                 features = self._cache.get(sample, speed, compute) if self._cache else compute()
             if features.nbytes <= self._room_in_memory:
                 self._room_in_memory -= features.nbytes
-                self._in_memory[index, speed] = features
+                self._in_memory[key] = features
         return features

@@ -85,8 +85,7 @@ class Validator:
         decoder = greedy_decoder(acoustic.model.spec.alphabet)
         samples: list[SampleResult] = []
         loss_sum = 0.0
-        own = slice(self.replicas.cluster.index, None, self.replicas.cluster.size)
-        share = Dataset(dataset.name, dataset.samples[own], dataset.seconds[own])
+        share = self.replicas.share_of(dataset)
         step = 0
         batches = run_dataset(
             acoustic, share, self.batch_size, self.loader, False, self.between_batches

@@ -23,6 +23,10 @@ class Utterance(NamedTuple):
     transcript: str
     words: list[Interval]
 
+    @property
+    def confidence(self) -> float:
+        return round(sum(word.confidence for word in self.words) / max(1, len(self.words)), 3)
+
 
 def _tlog(utterances: Iterable[Utterance]) -> Iterator[str]:
     yield "["
@@ -43,7 +47,7 @@ def _json(utterances: Iterable[Utterance]) -> Iterator[str]:
             "start": round(one.start, 3),
             "end": round(one.end, 3),
             "transcript": one.transcript.strip(),
-            "confidence": round(sum(word.confidence for word in one.words) / len(one.words), 3),
+            "confidence": one.confidence,
             "words": [as_record(word, "word") for word in one.words],
         }
         yield "," * bool(number) + "\n" + json.dumps(record, ensure_ascii=False)
@@ -65,7 +69,8 @@ def _vtt(utterances: Iterable[Utterance]) -> Iterator[str]:
 
 
 FORMATS = {"tlog": _tlog, "txt": _txt, "json": _json, "srt": _srt, "vtt": _vtt}
-FORMATS_WITH_WORDS = ("json", "srt", "vtt")
+SUFFIXES = {**{name: f".{name}" for name in FORMATS}, "eaf": ".eaf", "textgrid": ".TextGrid"}
+FORMATS_WITHOUT_WORDS = ("tlog", "txt")
 
 
 def _cues(utterances: Iterable[Utterance]) -> Iterator[Interval]:

@@ -3,6 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +11,28 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 
 METADATA_KEY = "coqui_stt"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _COUNTS = ("sample_rate", "hop_samples", "min_samples", "beam_width")
 
 
 class UnsuitableModel(Exception):
     """The message completes a sentence that starts with the file's name."""
+
+
+class Chunking(NamedTuple):
+    """How a streaming model takes its audio."""
+
+    frames: int
+    """Of output, in a chunk."""
+    overlap_samples: int
+    """A chunk's audio reaches this far into the next one's."""
+    leading_samples: int
+    trailing_samples: int
+    """These two are of silence, before a recording and after it."""
+
+    def samples(self, hop_samples: int) -> int:
+        return self.frames * hop_samples + self.overlap_samples
 
 
 @dataclass(frozen=True)
@@ -32,10 +48,15 @@ class Description:
     language: str = ""
     open_vocabulary: bool = False
     """For a scorer that stores no choice."""
+    chunking: Chunking | None = None
 
     def __post_init__(self) -> None:
         counts = [getattr(self, name) for name in _COUNTS]
-        if not all(isinstance(count, int) and count > 0 for count in counts):
+        sizes = self.chunking or ()
+        if not (
+            all(isinstance(count, int) and count > 0 for count in (*counts, *sizes[:1]))
+            and all(isinstance(size, int) and 0 <= size <= self.sample_rate for size in sizes)
+        ):
             raise UnsuitableModel("has a damaged description. Export the model again")
         if not all(self.labels) or not 0 < len(set(self.labels)) == len(self.labels):
             raise UnsuitableModel("has a damaged alphabet. Export the model again")
@@ -46,7 +67,9 @@ class Description:
         labels = [label.decode("latin-1" if bytes_mode else "utf-8") for label in self.labels]
         return json.dumps(
             {
-                "format_version": FORMAT_VERSION,
+                # Version 2 added chunking. Without it, release 2.0's client runs the file.
+                "format_version": FORMAT_VERSION if self.chunking else 1,
+                **({"chunking": self.chunking._asdict()} if self.chunking else {}),
                 **{name: getattr(self, name) for name in _COUNTS},
                 "language": self.language,
                 "open_vocabulary": self.open_vocabulary,
@@ -64,6 +87,8 @@ class Description:
             encoding = "latin-1" if stored["bytes_mode"] else "utf-8"
             labels = tuple(label.encode(encoding) for label in stored["labels"])
             settings = {name: stored[name] for name in (*_COUNTS, "language")}
+            if "chunking" in stored:
+                settings["chunking"] = Chunking(**stored["chunking"])
             return cls(labels, **settings, open_vocabulary=stored.get("open_vocabulary") is True)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise UnsuitableModel("has a damaged description. Export the model again") from error

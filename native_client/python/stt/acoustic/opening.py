@@ -1,12 +1,12 @@
 """Tells the kinds of model file apart, by their content."""
 
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from stt import errors
 from stt.acoustic.base import METADATA_KEY, AcousticModel, Description, Floats, UnsuitableModel
+from stt.acoustic.chunked import ChunkedModel, Graph
 from stt.acoustic.streaming import StreamingModel
 from stt.acoustic.whole_clip import INPUT, OUTPUT, WholeClipModel
 from stt.errors import ClientError, require
@@ -52,8 +52,7 @@ def _open_tflite(content: bytes, threads: int) -> AcousticModel:
     if stored is None:
         raise UnsuitableModel(f"is not a Coqui STT model. {_EXPORT_AGAIN}")
     runner = Runner(content, threads)
-    description = Description.from_json(stored)
-    return WholeClipModel(description, lambda audio: runner({INPUT: audio}, [OUTPUT])[0])
+    return _our_model(stored, runner, runner.shapes)
 
 
 def _open_onnx(path: Path, content: bytes, threads: int) -> AcousticModel:
@@ -63,11 +62,22 @@ def _open_onnx(path: Path, content: bytes, threads: int) -> AcousticModel:
     # By its path, the runtime finds weights that lie in a second file.
     model = str(path) if b".onnx.data" in content else content
     session = runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    stored = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
-    if stored is None:
+    metadata = session.get_modelmeta().custom_metadata_map
+    if "coqui_stt_format_version" in metadata:
+        raise UnsuitableModel("is for sherpa-onnx. Export the model without --export_sherpa")
+    if (stored := metadata.get(METADATA_KEY)) is None:
         raise UnsuitableModel(f"is not a Coqui STT model. {_EXPORT_AGAIN}")
 
-    def run(audio: Floats) -> Floats:
-        return np.asarray(session.run([OUTPUT], {INPUT: audio})[0])
+    def run(inputs: Mapping[str, Floats], outputs: Sequence[str]) -> list[Floats]:
+        return list(session.run(outputs, inputs))
 
-    return WholeClipModel(Description.from_json(stored), run)
+    return _our_model(stored, run, {one.name: one.shape for one in session.get_inputs()})
+
+
+def _our_model(
+    stored: str | bytes, graph: Graph, input_shapes: Mapping[str, Sequence[int]]
+) -> AcousticModel:
+    description = Description.from_json(stored)
+    if description.chunking:
+        return ChunkedModel(description, graph, input_shapes)
+    return WholeClipModel(description, lambda audio: graph({INPUT: audio}, [OUTPUT])[0])

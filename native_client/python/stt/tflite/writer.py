@@ -36,6 +36,7 @@ _OPTIONS = {
     "REDUCE_MAX": "Reducer",
     "SOFTMAX": "Softmax",
     "SPLIT": "Split",
+    "STRIDED_SLICE": "StridedSlice",
     "SUB": "Sub",
     "UNPACK": "Unpack",
 }

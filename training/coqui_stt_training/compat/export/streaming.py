@@ -6,6 +6,7 @@ from typing import Any
 from coqui_stt_training.data.features import Floats, FrontEnd, Mfcc
 from coqui_stt_training.decoding.scorer import decoder_alphabet
 from coqui_stt_training.exporting.source import Source
+from coqui_stt_training.nn.backends.graph.chunked import Carry
 from coqui_stt_training.nn.backends.graph.ops import GraphOps
 from coqui_stt_training.nn.backends.graph.primitives import Graph, Value
 from coqui_stt_training.nn.ops import Frames
@@ -14,21 +15,27 @@ from stt.acoustic.streaming import GRAPH_VERSION
 SPAN = 19
 """The frames that a client splices into each of the network's."""
 
-Lstm = Callable[[Frames, Floats, Floats], Value]
+Lstm = Callable[[Frames, Floats, Floats, Value, Value], tuple[Value, Value, Value]]
+"""From frames, a kernel, a bias, and a cell and a hidden state, to outputs and new states."""
 
 
 class StreamingOps(GraphOps):
-    """The client splices the frames, and hands the LSTM's state from one chunk to the next."""
+    """The client splices the frames. The LSTM's state is carried as any streaming model's is."""
 
-    def __init__(self, graph: Graph, weights: Mapping[str, Floats], lstm: Lstm) -> None:
+    def __init__(
+        self, graph: Graph, weights: Mapping[str, Floats], lstm: Lstm, carry: Carry, clips: int
+    ) -> None:
         super().__init__(graph, weights)
-        self._stateful_lstm = lstm
+        self._stateful_lstm, self._carry, self._clips = lstm, carry, clips
 
     def _linear(self, x: Frames, weights: Floats, bias: Any, context: int, *rest: Any) -> Value:
         return super()._linear(x, weights, bias, 0, *rest)
 
     def _lstm(self, x: Frames, kernel: Floats, bias: Floats) -> Value:
-        return self._stateful_lstm(x, kernel, bias)
+        cell, hidden = (self._carry.previous(f"state_{n}", self._clips, x.width) for n in "ch")
+        outputs, cell, hidden = self._stateful_lstm(x, kernel, bias, cell, hidden)
+        self._carry.handed_on.update(state_c=cell, state_h=hidden)
+        return outputs
 
 
 def metadata(source: Source) -> dict[str, int | bytes]:

@@ -13,6 +13,7 @@ from coqui_stt_training.compat.export import streaming
 from coqui_stt_training.compat.export.streaming import SPAN, StreamingOps
 from coqui_stt_training.data.features import Floats, FrontEnd
 from coqui_stt_training.exporting.source import Source
+from coqui_stt_training.nn.backends.graph.chunked import Carry
 from coqui_stt_training.nn.backends.graph.primitives import Value
 from coqui_stt_training.nn.backends.graph.tensorflow import TensorFlowGraph
 from coqui_stt_training.nn.ops import Frames
@@ -32,14 +33,14 @@ def write_streaming_graph(source: Source) -> None:
     lengths = _placeholder(tf.int32, [batch], "input_lengths")
 
     def first_state(name: str, units: int) -> tf.Tensor:
-        return _placeholder(tf.float32, [batch, units], f"previous_state_{name}")
+        return _placeholder(tf.float32, [batch, units], f"previous_{name}")
 
     probabilities, states = _network(source, windows, first_state)
     tf.identity(probabilities, "logits")
     for name, by_time in states.items():
         # Each clip's state after its own last frame.
         last = tf.gather(tf.transpose(by_time, [1, 0, 2]), lengths, batch_dims=1)
-        tf.identity(last, f"new_state_{name}")
+        tf.identity(last, f"new_{name}")
     for name, value in streaming.metadata(source).items():
         tf.constant([value], name=name)
 
@@ -112,25 +113,30 @@ def _network(
 
     Those are [frames, clips, n].
     """
-    graph, states = TensorFlowGraph(), dict[str, tf.Tensor]()
+    graph = TensorFlowGraph()
+    carry = Carry(lambda name, _, units: Value(graph, first_state(name, units)))
     clips, frames = tf.shape(windows)[0], tf.shape(windows)[1]
 
-    def lstm(x: Frames, kernel: Floats, bias: Floats) -> Value:
-        cell, hidden = (first_state(name, x.width) for name in "ch")
+    def lstm(
+        x: Frames, kernel: Floats, bias: Floats, cell: Value, hidden: Value
+    ) -> tuple[Value, Value, Value]:
         steps = tf.raw_ops.BlockLSTM(
             seq_len_max=tf.cast(frames, tf.int64),
             x=tf.reshape(x.values.handle, [frames, clips, x.width]),
-            cs_prev=cell,
-            h_prev=hidden,
+            cs_prev=cell.handle,
+            h_prev=hidden.handle,
             w=kernel,
             b=bias,
             **dict.fromkeys(("wci", "wcf", "wco"), tf.zeros([x.width])),
             forget_bias=0,
             cell_clip=-1,
         )
-        states.update(c=tf.concat([[cell], steps.cs], 0), h=tf.concat([[hidden], steps.h], 0))
-        return Value(graph, tf.reshape(steps.h, [-1, x.width]))
+        cells = Value(graph, tf.concat([[cell.handle], steps.cs], 0))
+        hiddens = Value(graph, tf.concat([[hidden.handle], steps.h], 0))
+        return Value(graph, tf.reshape(steps.h, [-1, x.width])), cells, hiddens
 
     rows = tf.reshape(tf.transpose(windows, [1, 0, 2, 3]), [-1, SPAN * windows.shape[3]])
-    result = source.write_on_features(StreamingOps(graph, source.weights, lstm), Value(graph, rows))
+    ops = StreamingOps(graph, source.weights, lstm, carry, -1)
+    result = source.write_on_features(ops, Value(graph, rows))
+    states = {name: value.handle for name, value in carry.handed_on.items()}
     return tf.reshape(result.handle, [frames, clips, source.spec.classes]), states

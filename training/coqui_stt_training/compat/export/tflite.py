@@ -7,6 +7,7 @@ from coqui_stt_training.compat.export import streaming
 from coqui_stt_training.compat.export.streaming import SPAN, StreamingOps
 from coqui_stt_training.data.features import Floats, FrontEnd
 from coqui_stt_training.exporting.source import Source
+from coqui_stt_training.nn.backends.graph.chunked import Carry
 from coqui_stt_training.nn.backends.graph.primitives import Value
 from coqui_stt_training.nn.backends.graph.tflite import TfliteGraph
 from coqui_stt_training.nn.ops import Frames
@@ -34,10 +35,11 @@ def _features(graph: TfliteGraph, mfcc: FrontEnd) -> Value:
 
 def _network(graph: TfliteGraph, source: Source) -> dict[str, Value]:
     batch, steps = source.config.export_batch_size, source.config.n_steps
-    width, state = source.spec.front_end.width, dict[str, Value]()
+    width, carry = source.spec.front_end.width, Carry.through_inputs(graph.input)
 
-    def lstm(x: Frames, kernel: Floats, bias: Floats) -> Value:
-        cell, hidden = (graph.input(f"previous_state_{name}", [batch, x.width]) for name in "ch")
+    def lstm(
+        x: Frames, kernel: Floats, bias: Floats, cell: Value, hidden: Value
+    ) -> tuple[Value, Value, Value]:
         # Apart, the input's half runs once for all steps, and the small state is rounded finely.
         of_input, of_state = np.split(kernel, 2)
         sums = graph.reshape(graph.dense(x.values, of_input, bias), [steps, -1, len(bias)])
@@ -47,12 +49,11 @@ def _network(graph: TfliteGraph, source: Source) -> dict[str, Value]:
             cell = keep.apply("sigmoid") * cell + admit.apply("sigmoid") * candidate.apply("tanh")
             hidden = show.apply("sigmoid") * cell.apply("tanh")
             outputs.append(hidden)
-        state.update(new_state_c=cell, new_state_h=hidden)
-        return graph.op("CONCATENATION", *outputs) if steps > 1 else hidden
+        return graph.op("CONCATENATION", *outputs) if steps > 1 else hidden, cell, hidden
 
     windows = graph.input("input_node", [batch, steps, SPAN, width])
     if batch != 1:
         windows = graph.transpose(windows, [1, 0, 2, 3])
     rows = graph.reshape(windows, [-1, SPAN * width])
-    probabilities = source.write_on_features(StreamingOps(graph, source.weights, lstm), rows)
-    return {"logits": probabilities, **state}
+    ops = StreamingOps(graph, source.weights, lstm, carry, batch)
+    return {"logits": source.write_on_features(ops, rows), **carry.as_outputs()}

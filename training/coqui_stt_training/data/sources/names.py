@@ -15,8 +15,10 @@ Format = Literal["manifest", "sdb", "tar"]
 
 MAX_SHARDS = 1_000_000
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+WORKBOOK_SUFFIXES, PARQUET_SUFFIX = (".xlsx", ".xlsm"), ".parquet"
+TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", *WORKBOOK_SUFFIXES, PARQUET_SUFFIX)
 
-_MANIFEST_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".txt", ".gz")
+_MANIFEST_SUFFIXES = (*TABLE_SUFFIXES, ".txt", ".gz")
 _URL = re.compile(r"([a-z][a-z0-9+]+)://", re.IGNORECASE)
 _BRACES = re.compile(r"\{(\d{1,18}\.\.\d{1,18}|[^{},]*(?:,[^{},]*)+)\}")
 

@@ -1,6 +1,7 @@
-"""ONNX: a whole-clip graph, for every model. Past 2 GB, its weights lie in a second file."""
+"""ONNX: a graph of a chunk or of a whole clip. Past 2 GB, its weights lie in a second file."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from coqui_stt_training.exporting.checking import Written
@@ -13,10 +14,23 @@ from stt.acoustic.whole_clip import INPUT, OUTPUT
 
 
 def write(source: Source, path: Path) -> Written:
-    is_large = 4 * source.spec.parameter_count > LARGEST_FILE
-    with Path(f"{path}.data").open("wb") if is_large else nullcontext() as external_data:
-        graph = OnnxGraph(external_data)
-        result = source.write_network(graph.input(INPUT, ["samples"]))
-    metadata = {METADATA_KEY: source.description.to_json()}
-    path.write_bytes(graph.finish(OUTPUT, result, ["frames", source.spec.classes], metadata))
+    with new_graph(source, path) as graph:
+        if chunking := source.description.chunking:
+            result, carry = source.write_chunk_step(graph.input)
+            graph.output(OUTPUT, result, [chunking.frames, source.spec.classes])
+            for (name, value), shape in zip(
+                carry.as_outputs().items(), carry.shapes.values(), strict=True
+            ):
+                graph.output(name, value, shape)
+        else:
+            result = source.write_network(graph.input(INPUT, ["samples"]))
+            graph.output(OUTPUT, result, ["frames", source.spec.classes])
+    path.write_bytes(graph.finish({METADATA_KEY: source.description.to_json()}))
     return Written(path.name, open_acoustic_model(path).probabilities)
+
+
+@contextmanager
+def new_graph(source: Source, path: Path, quantizes: bool = False) -> Iterator[OnnxGraph]:
+    is_large = source.spec.parameter_count * (1 if quantizes else 4) > LARGEST_FILE
+    with Path(f"{path}.data").open("wb") if is_large else nullcontext() as external_data:
+        yield OnnxGraph(external_data, quantizes, source.outer_weights)

@@ -1,4 +1,4 @@
-"""TFLite: Coqui STT's streaming graph where the model fits it, and else a whole-clip graph."""
+"""TFLite: Coqui STT's streaming graph where the model fits it, else ours for a chunk or a clip."""
 
 from pathlib import Path
 
@@ -36,11 +36,9 @@ def write(source: Source, path: Path) -> Written:
 
 
 def _write(source: Source, path: Path, quantization: Quantization) -> Written:
-    # The first and last layers stay float: they have few weights, and most of 8 bits' error.
-    (first, *_, last), streams = source.spec.layers(), source.spec.fits_coqui_graph
-    outer = (source.weights[name] for name in source.spec.weights_of([first, last]))
-    graph = TfliteGraph(quantization, kept_float=outer)
-    path.write_bytes((streaming_model if streams else _whole_clip)(graph, source))
+    graph, streams = TfliteGraph(quantization, source.outer_weights), source.spec.fits_coqui_graph
+    ours = _chunk_step if source.description.chunking else _whole_clip
+    path.write_bytes((streaming_model if streams else ours)(graph, source))
     run = open_acoustic_model(path).probabilities
     return Written(path.name, run, quantization != "none", pads_last_frame=streams)
 
@@ -53,6 +51,12 @@ def _is_rounding_of(operation: Operation, exact: Operation) -> bool:
             if (abs(ours.values * step - theirs.values) > allowed).any():
                 return False
     return operation.name == exact.name
+
+
+def _chunk_step(graph: TfliteGraph, source: Source) -> bytes:
+    result, carry = source.write_chunk_step(graph.input)
+    outputs = {name: one.handle for name, one in ({OUTPUT: result} | carry.as_outputs()).items()}
+    return graph.writer.finish(outputs, {METADATA_KEY: source.description.to_json().encode()})
 
 
 def _whole_clip(graph: TfliteGraph, source: Source) -> bytes:

@@ -10,18 +10,21 @@ from pathlib import Path, PurePosixPath
 
 from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.config.fields import flag
-from coqui_stt_training.data.table import SPEAKER_COLUMNS, read_rows
-from coqui_stt_training.importers.corpus import WAV_FOLDER, Corpus, Line, Row, files_below
+from coqui_stt_training.data.columns import SPEAKER_COLUMNS
+from coqui_stt_training.data.table import read_rows
+from coqui_stt_training.importers.corpus import (
+    WAV_FOLDER,
+    Corpus,
+    Line,
+    Row,
+    files_below,
+    set_named_in,
+)
 from coqui_stt_training.importers.flags import ImportFlags
 from coqui_stt_training.importers.pipeline import importer
 from coqui_stt_training.text.lines import read_lines
 
 _TEXT_COLUMNS = ("transcription", "transcript", "sentence", "text", "normalized_text")
-_SET_NAMES = {
-    "train": ("train", "training"),
-    "dev": ("dev", "val", "valid", "validation"),
-    "test": ("test", "testing", "eval", "evaluation"),
-}
 _DELIMITER = re.compile(r"([,;\t|])")
 _MANIFEST_COLUMNS = (["wav_filename"], ["transcript"], ["speaker"])
 
@@ -43,25 +46,16 @@ def main(flags: AudioFolderFlags) -> Corpus:
         has_parquet = any(path.suffix == ".parquet" for path in files)
         raise DataError(
             f"{root} holds no metadata.csv or metadata.jsonl. Give the folder that does"
-            + ("; Parquet files are not read." if has_parquet else ".")
+            + (". For its Parquet files, use import_table." if has_parquet else ".")
         )
     manifests: dict[str, list[Row]] = defaultdict(list)
     for listing in listings:
         for row in _rows(root, listing, flags):
             place = (row.audio or row.source).removeprefix(str(root))
-            manifests[_set_of(place)].append(row)
+            manifests[set_named_in(Path(place).parent.parts)].append(row)
     # Rows in no set's folder are the whole corpus only if there are no such folders.
     rest = "all" if set(manifests) <= {""} else "other"
     return Corpus(root, {f"{name or rest}.csv": rows for name, rows in manifests.items()})
-
-
-def _set_of(path: str) -> str:
-    for folder in Path(path).parent.parts:
-        words = re.split(r"[-._ \d]+", folder.lower())
-        for name, spellings in _SET_NAMES.items():
-            if set(words) & set(spellings):
-                return name
-    return ""
 
 
 def _rows(root: Path, listing: Path, flags: AudioFolderFlags) -> list[Row]:

@@ -1,8 +1,9 @@
-"""Import one language of Mozilla Common Voice."""
+"""Import one language of Mozilla Common Voice: scripted or spontaneous speech."""
 
 import re
 import shlex
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from coqui_stt_training.text.cleaning import Cleaning
 from coqui_stt_training.text.lines import read_lines
 
 _TABLES = ("test", "dev", "train", "validated", "other")
+_SPONTANEOUS_TABLE = "ss-corpus-*.tsv"
 
 
 @dataclass
@@ -28,6 +30,11 @@ class CommonVoiceFlags(ImportFlags):
     word_marks: str = "remove"
     max_sec: float = 10
 
+    def resolve_and_check(self) -> None:
+        if not self.is_set("max_sec") and any(self.folder.glob(_SPONTANEOUS_TABLE)):
+            self.max_sec = 0  # Most answers to a question are longer than a read sentence.
+        super().resolve_and_check()
+
     @property
     def output(self) -> Path:
         clips = _clips_folder(self)  # A wrong FOLDER is refused before any output is made.
@@ -36,11 +43,13 @@ class CommonVoiceFlags(ImportFlags):
 
 @importer(CommonVoiceFlags)
 def main(flags: CommonVoiceFlags) -> Corpus:
+    if table := min(flags.folder.glob(_SPONTANEOUS_TABLE), default=None):
+        return _spontaneous_speech(table, flags)
     tables: dict[str, list[Row]] = {}
     locales: set[str] = set()
     for name in _TABLES:
         if (path := flags.folder / f"{name}.tsv").exists():
-            tables[name] = list(_rows(path, _clips_folder(flags), locales))
+            tables[name] = [row for row, _ in _rows(path, _clips_folder(flags), locales)]
         else:
             log.info(f"There is no {path.name}, so no {name}.csv is written.")
     locale = locales.pop() if len(locales) == 1 else ""
@@ -58,48 +67,68 @@ def main(flags: CommonVoiceFlags) -> Corpus:
     return Corpus(flags.folder, manifests, locale, seconds_per_character=0.02, advice=advice)
 
 
+def _spontaneous_speech(table: Path, flags: CommonVoiceFlags) -> Corpus:
+    """Only checked transcripts are in a set. Clips without one are listed for self-training."""
+    manifests: dict[str, list[Row]] = defaultdict(list)
+    untranscribed = []
+    for row, cells in _rows(table, _clips_folder(flags), set(), "audio_file", "transcription"):
+        name = _unquoted(cells.get("split", "")).lower()
+        if isinstance(row, Utterance) and not row.text.strip():
+            untranscribed.append(row.audio)
+        else:
+            manifests[f"{name if name in ('train', 'dev', 'test') else 'other'}.csv"].append(row)
+    locale = table.stem.removeprefix("ss-corpus-")
+    return Corpus(flags.folder, dict(manifests), locale, untranscribed=untranscribed)
+
+
 def _clips_folder(flags: CommonVoiceFlags) -> Path:
-    if not any((flags.folder / f"{name}.tsv").exists() for name in _TABLES):
+    is_spontaneous = any(flags.folder.glob(_SPONTANEOUS_TABLE))
+    if not is_spontaneous and not any((flags.folder / f"{name}.tsv").exists() for name in _TABLES):
         below = [*flags.folder.glob("*/validated.tsv"), *flags.folder.glob("*/*/validated.tsv")]
         example = f", such as {min(below).parent}" if below else ""
         raise DataError(
             f"{flags.folder} holds no train.tsv, validated.tsv or other table of Common Voice. "
             f"Give the folder of one language{example}."
         )
-    clips = flags.audio_dir or flags.folder / "clips"
+    clips = flags.audio_dir or flags.folder / ("audios" if is_spontaneous else "clips")
     if not clips.is_dir():
         raise DataError(f"{clips} is not a folder. Give the folder of the clips as --audio_dir.")
     return clips
 
 
-def _rows(path: Path, clips: Path, locales: set[str]) -> Iterator[Row]:
+def _rows(
+    path: Path, clips: Path, locales: set[str], file: str = "path", text: str = "sentence"
+) -> Iterator[tuple[Row, dict[str, str]]]:
     """Cells end at tabs and nowhere else: Common Voice does not quote them."""
     source = str(path)
     with closing(read_lines(path)) as all_lines:
         lines = ((number, line) for number, line in enumerate(all_lines, 1) if line.strip())
-        number, header = next(lines, (0, "path\tsentence"))
+        number, header = next(lines, (0, f"{file}\t{text}"))
         columns = _column_names(header)
-        if not {"path", "sentence"} <= set(columns):
+        if not {file, text} <= set(columns):
             raise DataError(
-                f"{path}:{number}: the header must name the columns path and sentence, with tabs "
+                f"{path}:{number}: the header must name the columns {file} and {text}, with tabs "
                 f"between them; it begins {header[:80]!r}. Unpack the table again."
             )
         # Editors trim empty cells off a line's end, but a line that ends in its sentence is cut.
-        fewest = min(len(columns), max(columns.index("path") + 1, columns.index("sentence") + 2))
+        fewest = min(len(columns), max(columns.index(file) + 1, columns.index(text) + 2))
         most = header.count("\t") + 1
         for number, line in lines:
             cells = line.split("\t")
             row = dict(zip(columns, cells, strict=False))
-            name = _unquoted(row.get("path", ""))
+            name = _unquoted(row.get(file, ""))
             if not fewest <= len(cells) <= most or not name:
-                yield Line(source, number, line).malformed(f"{len(columns)} cells, with a path")
-            elif name.lower() != "path":
+                yield (
+                    Line(source, number, line).malformed(f"{len(columns)} cells, with a path"),
+                    row,
+                )
+            elif name.lower() != file:
                 locales.update(filter(None, [_unquoted(row.get("locale", ""))]))
                 # The first releases left the extension out.
                 stem, extension = name.rsplit(".", 1) if "." in name else (name, "mp3")
                 speaker = sys.intern(_unquoted(row.get("client_id", "")))
                 audio = f"{clips}/{stem}.{extension}"
-                yield Utterance(source, number, audio, row["sentence"], speaker, stem)
+                yield Utterance(source, number, audio, row[text], speaker, stem), row
 
 
 def _column_names(header: str) -> list[str]:

@@ -33,3 +33,6 @@ class StreamingFbank(LogMel):
 
     def scaled(self, log_energies: Rows) -> Rows:
         return (log_energies - _TYPICAL_LOG_ENERGY) / _TYPICAL_SPREAD
+
+    def unscaled(self, features: Rows) -> Rows:
+        return features * _TYPICAL_SPREAD + _TYPICAL_LOG_ENERGY

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,6 +14,7 @@ from onnx.external_data_helper import set_external_data
 
 from coqui_stt_training.data.features import Floats
 from coqui_stt_training.nn.backends.graph.primitives import Binary, Graph, Unary, Value
+from coqui_stt_training.nn.backends.graph.rounding import in_8_bits, is_worth_rounding
 
 # Those of ONNX Runtime 1.13 and later, whichever release of onnx writes the file.
 _OPSET, _IR_VERSION = 17, 8
@@ -32,9 +33,15 @@ _GATE_ORDER = [0, 3, 2, 1]
 
 
 class OnnxGraph(Graph):
-    def __init__(self, external_data: BinaryIO | None = None) -> None:
+    def __init__(
+        self,
+        external_data: BinaryIO | None = None,
+        quantizes: bool = False,
+        kept_float: Iterable[Floats] = (),
+    ) -> None:
         """Weights go to `external_data`, a file that will lie beside the graph, if there is one."""
-        self._external_data = external_data
+        self._external_data, self._quantizes = external_data, quantizes
+        self._kept_float = {id(weights): weights for weights in kept_float}
         opsets = [helper.make_opsetid("", _OPSET)]
         self._model = helper.make_model(
             helper.make_graph([], "speech_to_text", [], []),
@@ -48,11 +55,11 @@ class OnnxGraph(Graph):
         self._graph.input.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
         return Value(self, name)
 
-    def finish(
-        self, name: str, result: Value, shape: Sequence[int | str], metadata: Mapping[str, str]
-    ) -> bytes:
+    def output(self, name: str, result: Value, shape: Sequence[int | str]) -> None:
         self._graph.node.append(helper.make_node("Identity", [result.handle], [name]))
         self._graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+
+    def finish(self, metadata: Mapping[str, str]) -> bytes:
         helper.set_model_props(self._model, dict(metadata))
         content: bytes = self._model.SerializeToString()
         if not self._external_data:  # Its checker would look for that file in the wrong folder.
@@ -86,6 +93,9 @@ class OnnxGraph(Graph):
 
     def split(self, values: Value, count: int, axis: int) -> list[Value]:
         return self._op_with_results("Split", count, values, axis=axis)
+
+    def rows(self, matrix: Value, start: int, stop: int) -> Value:
+        return self._op("Slice", matrix, self._integers([start]), self._integers([stop]))
 
     def pad(self, rows: Value, before: int, after: int, reflect: bool = False) -> Value:
         mode = "reflect" if reflect else "constant"
@@ -122,6 +132,19 @@ class OnnxGraph(Graph):
         weights = map(self.constant, [*np.split(matrices, 2, axis=2), biases[None]])
         hidden = self._op("LSTM", self.reshape(rows, [-1, 1, units]), *weights, hidden_size=units)
         return self.reshape(hidden, [-1, units])
+
+    def dense(self, rows: Value, weights: Floats, bias: Floats | None = None) -> Value:
+        if not (self._quantizes and is_worth_rounding(weights, self._kept_float)):
+            return super().dense(rows, weights, bias)
+        whole, scales = in_8_bits(weights, by_output=True)
+        inputs, scale, zero = self._op_with_results("DynamicQuantizeLinear", 3, rows)
+        # Unsigned, since x86 without VNNI overflows on signed weights.
+        stored, middle = (
+            self.constant(np.array(v + 128, np.uint8)) for v in (whole.astype("h"), 0)
+        )
+        sums = self._op("MatMulInteger", inputs, stored, zero, middle)
+        product = self._op("Cast", sums, to=TensorProto.FLOAT) * (scale * scales)
+        return product if bias is None else product + bias
 
     def _integers(self, values: Sequence[int] | int) -> Value:
         return self.constant(np.array(values, np.int64))

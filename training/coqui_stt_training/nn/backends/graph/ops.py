@@ -31,14 +31,18 @@ class GraphOps(Ops):
         if front_end.preemphasis:
             kernel = np.array([-front_end.preemphasis, 1], np.float32).reshape(2, 1, 1)
             audio = Frames(self._convolution(audio, kernel, None, Window(2, before=1), None), 1)
-        if any(front_end.padding):
-            audio = Frames(self.graph.pad(audio.values, *front_end.padding, front_end.reflects), 1)
+        audio = self._with_margins(audio, front_end)
         window = Window(front_end.window_samples, front_end.hop_samples)
         waves = np.fft.rfft(front_end.tapered(np.eye(window.size)), front_end.fft_size)
         kernel = np.concatenate([waves.real, waves.imag], axis=1).astype(np.float32)
         spectrum = self._convolution(audio, kernel[:, None], None, window, None)
         real, imaginary = self.graph.split(spectrum * spectrum, 2, 1)
         return Frames(front_end.define(real + imaginary, _GraphMath()), front_end.width)
+
+    def _with_margins(self, audio: Frames, front_end: Spectral) -> Frames:
+        if not any(front_end.padding):
+            return audio
+        return Frames(self.graph.pad(audio.values, *front_end.padding, front_end.reflects), 1)
 
     def _time_after(self, time: object, window: Window) -> object:
         return time if window.keeps_time else (time, window)
@@ -129,8 +133,14 @@ class GraphOps(Ops):
         return self._attend(x, scores, contents)
 
     def _by_head(self, x: Frames, heads: int) -> tuple[Value, Value, Value]:
+        return self._heads_apart(self._split(x, 3), x, heads)
+
+    def _heads_apart(
+        self, thirds: list[Value], x: Frames, heads: int
+    ) -> tuple[Value, Value, Value]:
+        """Scaled queries, keys and values, laid out for their products."""
         graph, depth = self.graph, x.width // 3 // heads
-        parts = [graph.reshape(part, [-1, heads, depth]) for part in self._split(x, 3)]
+        parts = [graph.reshape(part, [-1, heads, depth]) for part in thirds]
         queries, keys, contents = map(graph.transpose, parts, ([1, 0, 2], [1, 2, 0], [1, 0, 2]))
         return queries * depth**-0.5, keys, contents
 

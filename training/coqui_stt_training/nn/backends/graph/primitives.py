@@ -69,6 +69,9 @@ class Graph(ABC):
     def split(self, values: Value, count: int, axis: int) -> list[Value]: ...
 
     @abstractmethod
+    def rows(self, matrix: Value, start: int, stop: int) -> Value: ...
+
+    @abstractmethod
     def pad(self, rows: Value, before: int, after: int, reflect: bool = False) -> Value:
         """Adds rows to a matrix: zeros, or its own in reverse."""
 

@@ -31,6 +31,9 @@ class TensorFlowGraph(Graph):
     def split(self, values: Value, count: int, axis: int) -> list[Value]:
         return [Value(self, part) for part in tf.split(values.handle, count, axis)]
 
+    def rows(self, matrix: Value, start: int, stop: int) -> Value:
+        return Value(self, matrix.handle[start:stop])
+
     def pad(self, rows: Value, before: int, after: int, reflect: bool = False) -> Value:
         mode = "REFLECT" if reflect else "CONSTANT"
         return Value(self, tf.pad(rows.handle, [[before, after], [0, 0]], mode))

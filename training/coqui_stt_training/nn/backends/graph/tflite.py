@@ -7,6 +7,7 @@ import numpy as np
 
 from coqui_stt_training.data.features import Floats
 from coqui_stt_training.nn.backends.graph.primitives import Binary, Graph, Unary, Value
+from coqui_stt_training.nn.backends.graph.rounding import in_8_bits, is_worth_rounding
 from stt.tflite.writer import Writer, schema
 
 Quantization = Literal["none", "by matrix", "by output"]
@@ -18,7 +19,6 @@ _NAMES = {
     "sigmoid": "LOGISTIC",
     "subtract": "SUB",
 }
-_FEWEST_WEIGHTS_QUANTISED = 1024
 _GROUPED_CONVOLUTION_VERSION = 6
 
 
@@ -63,6 +63,9 @@ class TfliteGraph(Graph):
         parts = self.writer.op_with_results("UNPACK", count, values.handle, num=count)
         return [Value(self, part) for part in parts]
 
+    def rows(self, matrix: Value, start: int, stop: int) -> Value:
+        return self.op("STRIDED_SLICE", matrix, [start, 0], [stop, 0], [1, 1], endMask=0b10)
+
     def pad(self, rows: Value, before: int, after: int, reflect: bool = False) -> Value:
         return self.op("MIRROR_PAD" if reflect else "PAD", rows, [[before, after], [0, 0]])
 
@@ -99,9 +102,7 @@ class TfliteGraph(Graph):
         return Value(self, self.writer.product(rows.handle, self._stored[id(weights)][1], offsets))
 
     def _store(self, weights: Floats) -> int:
-        matrix, is_kept = weights.T, id(weights) in self._kept_float
-        if self._quantization == "none" or is_kept or matrix.size < _FEWEST_WEIGHTS_QUANTISED:
-            return self.writer.constant(matrix)
-        axis = 1 if self._quantization == "by output" else None
-        scales = np.maximum(abs(matrix).max(axis=axis, keepdims=True), 1e-10) / 127
-        return self.writer.constant(np.rint(matrix / scales).astype(np.int8), scales)
+        if self._quantization == "none" or not is_worth_rounding(weights, self._kept_float):
+            return self.writer.constant(weights.T)
+        whole, scales = in_8_bits(weights, by_output=self._quantization == "by output")
+        return self.writer.constant(whole.T, scales)

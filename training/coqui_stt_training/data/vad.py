@@ -1,18 +1,15 @@
-"""Cuts a stream of audio at its pauses, with WebRTC's voice activity detector."""
+"""Cuts a stream of audio at its pauses."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-import webrtcvad
 
 from coqui_stt_training.config.recording_flags import RecordingFlags
 from coqui_stt_training.data.formats.recording import Waveform
-from coqui_stt_training.data.long_audio import pcm_bytes
+from coqui_stt_training.data.voice_detectors import DETECTOR_RATE, make_detector
 
-_FRAME_MS = 30
-_DETECTOR_RATE = 16_000
 # Speech starts or stops when more than half of the last so many frames say so, as in Coqui STT.
 _VOTERS = 10
 _QUIET_FRAMES = 5
@@ -30,9 +27,10 @@ def split_at_pauses(
     blocks: Iterable[Waveform], rate: int, flags: RecordingFlags
 ) -> Iterator[Segment]:
     """Holds one segment at a time. Segments never overlap."""
-    detector = webrtcvad.Vad(flags.vad_aggressiveness)
-    size = rate * _FRAME_MS // 1000
-    padding, longest = -(-flags.vad_padding_ms // _FRAME_MS), flags.max_segment_ms // _FRAME_MS
+    detector = make_detector(flags)
+    frame_ms = detector.frame_ms
+    size = rate * frame_ms // 1000
+    padding, longest = -(-flags.vad_padding_ms // frame_ms), flags.max_segment_ms // frame_ms
     held: list[Waveform] = []
     votes: deque[bool] = deque(maxlen=_VOTERS)
     first, speaking = 0, False
@@ -49,7 +47,7 @@ def split_at_pauses(
 
     for frame in _frames(blocks, size):
         held.append(frame)
-        votes.append(detector.is_speech(_for_detector(frame, size), _DETECTOR_RATE))
+        votes.append(detector.is_speech(_for_detector(frame, size, frame_ms)))
         if not speaking and ending is None and len(held) > len(votes) + padding:
             first += len(held) - len(votes) - padding
             del held[: -len(votes) - padding]
@@ -79,12 +77,12 @@ def _frames(blocks: Iterable[Waveform], size: int) -> Iterator[Waveform]:
         yield rest
 
 
-def _for_detector(frame: Waveform, size: int) -> bytes:
-    wanted = _DETECTOR_RATE * _FRAME_MS // 1000
+def _for_detector(frame: Waveform, size: int, frame_ms: int) -> Waveform:
+    wanted = DETECTOR_RATE * frame_ms // 1000
     if not len(frame) == size == wanted:
         positions = np.arange(wanted) * size / wanted
         frame = np.interp(positions, np.arange(len(frame)), frame, right=0).astype(np.float32)
-    return pcm_bytes(frame)
+    return frame
 
 
 def _quietest(frames: list[Waveform]) -> int:

@@ -1,0 +1,1 @@
+"""Annotation files of recordings: ELAN, Praat and subtitles."""

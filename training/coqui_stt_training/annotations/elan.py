@@ -1,0 +1,155 @@
+"""Reads ELAN's .eaf files.
+
+Not with pympi: it expands XML entities, and refuses valid files, such as one whose licence has no
+address.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import DefusedXMLParser
+
+from coqui_stt_training.annotations.document import Annotation, Document, Media, Tier, TierKind
+from coqui_stt_training.base.errors import DataError
+from coqui_stt_training.text.lines import read_text, readable_path
+
+MOST_NESTED_TIERS = 50
+
+_KINDS: dict[str | None, TierKind] = {None: "intervals", "Symbolic_Association": "association"}
+_SAVE_AGAIN = "Open it in ELAN and save it again, or take ELAN's backup copy."
+
+
+class _Place(NamedTuple):
+    start: int
+    end: int
+    """These two are in milliseconds."""
+    order: tuple[int, ...]
+    """Among the annotations that share those times."""
+
+
+def parse_eaf(path: Path) -> Element:
+    parser = DefusedXMLParser(target=TreeBuilder(insert_comments=True), forbid_dtd=True)
+    try:
+        parser.feed(read_text(path).lstrip())
+        root: Element = parser.close()
+    except DefusedXmlException:
+        raise DataError(
+            f"{readable_path(path)} declares a DOCTYPE or entities, which ELAN never writes and "
+            "which are not expanded. Delete that declaration."
+        ) from None
+    except ParseError as error:
+        raise DataError(f"{readable_path(path)} is not whole XML: {error}. {_SAVE_AGAIN}") from None
+    if root.tag != "ANNOTATION_DOCUMENT":
+        raise DataError(f"{readable_path(path)} is not an ELAN file. Check the name.")
+    return root
+
+
+def read_eaf(path: Path) -> Document:
+    root = parse_eaf(path)
+    try:
+        return Document(path, list(_tiers(root)), tuple(_media(root)))
+    except (KeyError, ValueError) as error:
+        raise DataError(
+            f"{readable_path(path)} lacks or misstates {error}, to which it refers. {_SAVE_AGAIN}"
+        ) from None
+
+
+def _media(root: Element) -> Iterator[Media]:
+    """Sound before video."""
+    linked = root.iterfind("HEADER/MEDIA_DESCRIPTOR")
+    for one in sorted(linked, key=lambda one: not one.get("MIME_TYPE", "").startswith("audio")):
+        urls = filter(None, (one.get("RELATIVE_MEDIA_URL"), one.get("MEDIA_URL")))
+        written = [re.sub(r"^file:(//|/(?=\.))?", "", url).replace("\\", "/") for url in urls]
+        paths = dict.fromkeys(path for url in written for path in (url, unquote(url)))
+        yield Media(tuple(paths), int(one.get("TIME_ORIGIN") or 0) / 1000)
+
+
+def _tiers(root: Element) -> Iterator[Tier]:
+    """Parents first."""
+    slots = {one.attrib["TIME_SLOT_ID"]: one.get("TIME_VALUE") for one in root.iter("TIME_SLOT")}
+    types = {one.get("LINGUISTIC_TYPE_ID"): one.attrib for one in root.iter("LINGUISTIC_TYPE")}
+    places: dict[str, _Place] = {}
+    done: dict[str, Tier] = {}
+    ids: dict[str, list[str]] = {}
+    for element in _parents_first(root):
+        name, parent = element.attrib["TIER_ID"], done.get(element.get("PARENT_REF", ""))
+        kind = types.get(element.get("LINGUISTIC_TYPE_REF"), {})
+        timed = element.findall("ANNOTATION/ALIGNABLE_ANNOTATION")
+        referring = element.findall("ANNOTATION/REF_ANNOTATION")
+        places.update(_timed_places(timed, slots))
+        places.update(list(_referring_places(referring, places)))
+        texts = {
+            one.attrib["ANNOTATION_ID"]: one.findtext("ANNOTATION_VALUE") or ""
+            for one in (*timed, *referring)
+        }
+        ids[name] = list(texts)
+        tier = Tier(name, [], _KINDS.get(kind.get("CONSTRAINTS"), "subdivision"))
+        if parent and tier.kind == "association":
+            served = {one.get("ANNOTATION_REF") for one in referring}
+            texts |= {key: "" for key in ids[parent.name] if key not in served}
+        done[name] = replace(
+            tier,
+            annotations=list(_annotations(texts, places)),
+            parent=parent.name if parent else "",
+            participant=element.get("PARTICIPANT") or (parent.participant if parent else ""),
+            has_vocabulary="CONTROLLED_VOCABULARY_REF" in kind,
+        )
+        yield done[name]
+
+
+def _parents_first(root: Element) -> Iterator[Element]:
+    waiting, known = root.findall("TIER"), {""}
+    for _ in range(MOST_NESTED_TIERS):
+        ready = [one for one in waiting if one.get("PARENT_REF", "") in known]
+        waiting = [one for one in waiting if one.get("PARENT_REF", "") not in known]
+        known.update(one.attrib["TIER_ID"] for one in ready)
+        yield from ready
+    if waiting:
+        raise KeyError(waiting[0].get("PARENT_REF"))
+
+
+def _timed_places(
+    elements: list[Element], slots: dict[str, str | None]
+) -> Iterator[tuple[str, _Place]]:
+    """Annotations that meet at a slot without a time share the span of them all."""
+    by_start = {one.attrib["TIME_SLOT_REF1"]: one for one in elements}
+    placed = 0
+    for first in elements:
+        if (start := slots[first.attrib["TIME_SLOT_REF1"]]) is None:
+            continue
+        run = [first]
+        while (end := slots[slot := run[-1].attrib["TIME_SLOT_REF2"]]) is None:
+            run.append(by_start.pop(slot))
+        placed += len(run)
+        for number, one in enumerate(run):
+            yield one.attrib["ANNOTATION_ID"], _Place(int(start), int(end), (number,))
+    if placed < len(elements):
+        raise ValueError("the time of an annotation")
+
+
+def _referring_places(
+    elements: list[Element], places: dict[str, _Place]
+) -> Iterator[tuple[str, _Place]]:
+    following = {one.get("PREVIOUS_ANNOTATION"): one for one in elements}
+    for first in (one for one in elements if one.get("PREVIOUS_ANNOTATION") is None):
+        one: Element | None = first
+        parent, number = places[first.attrib["ANNOTATION_REF"]], 0
+        while one is not None:
+            yield one.attrib["ANNOTATION_ID"], parent._replace(order=(*parent.order, number))
+            one, number = following.pop(one.attrib["ANNOTATION_ID"], None), number + 1
+
+
+def _annotations(texts: dict[str, str], places: dict[str, _Place]) -> Iterator[Annotation]:
+    """Those with the same times, such as a sentence's words, become one."""
+    in_order = sorted(texts, key=places.__getitem__)
+    for (start, end), group in groupby(in_order, lambda key: places[key][:2]):
+        keys = list(group)
+        text = " ".join(filter(None, map(texts.__getitem__, keys)))
+        yield Annotation(start / 1000, end / 1000, text, keys[0])

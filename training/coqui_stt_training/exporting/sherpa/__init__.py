@@ -1,0 +1,1 @@
+"""Exports that sherpa-onnx loads as they are."""

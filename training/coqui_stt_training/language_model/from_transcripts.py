@@ -1,0 +1,37 @@
+"""A small scorer in memory, from transcripts that the model's alphabet spells."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from coqui_stt_ctcdecoder import Scorer
+from coqui_stt_ctcdecoder.formats.model_file import ModelFile
+from coqui_stt_ctcdecoder.formats.ngrams import MARKERS
+from coqui_stt_training.decoding.scorer import decoder_alphabet
+from coqui_stt_training.language_model import kneser_ney
+from coqui_stt_training.language_model.flags import EstimationFlags
+from coqui_stt_training.language_model.from_text import numbered_text
+from coqui_stt_training.text.alphabet import Alphabet
+from coqui_stt_training.text.tags import without_tags
+
+_ORDER = 3
+
+
+def scorer_from_transcripts(transcripts: Iterable[str], alphabet: Alphabet) -> Scorer | None:
+    """With an open vocabulary. None for an alphabet that cannot end a word."""
+    alphabet = alphabet.characters
+    if alphabet.bytes_mode or not alphabet.word_separator:
+        return None
+    texts = (without_tags(alphabet.spell(text), alphabet.tags) for text in transcripts)
+    sentences = ([word for word in text.split() if word.encode() not in MARKERS] for text in texts)
+    tokens, words = numbered_text(filter(None, sentences))
+    if not words:
+        return None
+    vocabulary = [*MARKERS, *(word.encode() for word in words)]
+    model, _ = kneser_ney.estimate(tokens, vocabulary, np.ones(len(vocabulary), bool), [0] * _ORDER)
+    scorer = Scorer(alphabet=decoder_alphabet(alphabet))
+    scorer.set_model(ModelFile.from_ngrams(model, EstimationFlags().layout()))
+    scorer.set_utf8_mode(False)
+    scorer.fill_dictionary(words)
+    scorer.open_vocabulary = True
+    return scorer

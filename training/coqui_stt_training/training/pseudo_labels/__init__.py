@@ -1,0 +1,1 @@
+"""Training on speech without transcripts, which the model itself or a teacher labels."""

@@ -1,0 +1,44 @@
+"""Labels as manifests in the save folder, with every row marked as a model's."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from coqui_stt_training.base.errors import CheckpointError, DataError
+from coqui_stt_training.base.files import csv_bytes, inert_cell, write_atomically
+from coqui_stt_training.data.columns import LABEL_SOURCE, MODEL_LABELLED
+from coqui_stt_training.data.manifest import read_table
+from coqui_stt_training.data.sample import Dataset
+from coqui_stt_training.data.sources.names import protocol_of
+from coqui_stt_training.text.lines import readable_path
+from coqui_stt_training.training.pseudo_labels.labelling import Label
+
+FOLDER = "model_labels"
+FORMAT_VERSION = 1
+
+_HEADER = ("wav_filename", "offset", "duration", "transcript", "confidence", "clip")
+
+
+def write_labels(path: Path, labels: Iterable[Label], clips: Dataset) -> None:
+    samples = {sample.id: sample for sample in clips.samples}
+    rows: list[Iterable[object]] = [(*_HEADER, LABEL_SOURCE, "format_version")]
+    for clip, transcript, confidence in labels:
+        if sample := samples.get(clip):
+            audio = sample.path
+            audio = audio if protocol_of(audio) else readable_path(Path(audio).absolute())
+            row = audio, sample.offset, sample.duration, transcript, confidence, clip
+            rows.append((*row, MODEL_LABELLED, FORMAT_VERSION))
+    write_atomically(path, csv_bytes([*map(inert_cell, row)] for row in rows))
+
+
+def read_labels(path: Path) -> list[Label]:
+    try:
+        table = read_table(path)
+        rows = [dict(zip(table.header, map(str.strip, row), strict=True)) for row in table.rows]
+        if any(int(row["format_version"]) > FORMAT_VERSION for row in rows):
+            raise CheckpointError(f"{path} was written by a later release. Upgrade to read it.")
+        return [Label(row["clip"], row["transcript"], float(row["confidence"])) for row in rows]
+    except (DataError, LookupError, ValueError) as error:
+        raise CheckpointError(
+            f"{path} holds this run's labels, and cannot be read. Put it back, or delete it to "
+            "have the clips labelled again."
+        ) from error
