@@ -51,9 +51,9 @@ class Frames:
             winners.append(floored.argmax(axis=1))
             best_score += float(logs.max(axis=1).sum(dtype=np.float64))
             end = segment.end
-            edges.append(np.minimum(segment.start + np.arange(count + 1) * spec.frame_seconds, end))
-            hop = spec.frame_seconds * spec.sample_rate
-            loud.append(np.append(_loud_frames(segment.audio, count, hop), False))
+            times = np.arange(count + 1) * spec.frame_seconds - spec.label_lag_seconds
+            edges.append(np.clip(segment.start + times, segment.start, end))
+            loud.append(np.append(_loud_frames(segment.audio, times * spec.sample_rate), False))
         logs = np.frombuffer(memory.getvalue(), np.float16).reshape(-1, len(pause))
         if spill and edges:
             spill.flush()
@@ -70,8 +70,9 @@ def space_labels(alphabet: Alphabet) -> list[int]:
     return alphabet.encode(alphabet.word_separator)
 
 
-def _loud_frames(audio: Waveform, count: int, hop: float) -> NDArray[np.bool_]:
-    bounds = np.minimum(np.rint(np.arange(count + 1) * hop).astype(int), len(audio))
+def _loud_frames(audio: Waveform, edges: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """`edges` are in samples."""
+    bounds = np.rint(edges).astype(int).clip(0, len(audio))
     # The difference of neighbours lifts quiet consonants above hum and any constant offset.
     energy = np.square(np.diff(audio, prepend=audio[:1]), dtype=np.float64)
     levels = 10 * np.log10(np.diff(np.append(0, energy.cumsum())[bounds]).clip(1e-12))

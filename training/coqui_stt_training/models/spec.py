@@ -134,6 +134,11 @@ class ModelSpec(ABC):
         return self.chunks if self.chunks and self.chunks.size != WHOLE_CLIP else None
 
     @property
+    def label_lag_seconds(self) -> float:
+        """How long after its sound it usually writes a label. docs/benchmarks.md measures it."""
+        return 0.0
+
+    @property
     def is_recurrent(self) -> bool:
         return self._outline[0].is_recurrent
 

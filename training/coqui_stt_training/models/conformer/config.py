@@ -11,7 +11,7 @@ from coqui_stt_training.config.data_flags import BatchFlags
 from coqui_stt_training.config.model_flags import ModelFlags
 from coqui_stt_training.data.features import Floats, LogMel
 from coqui_stt_training.models.conformer import network
-from coqui_stt_training.models.conformer.features import StreamingFbank
+from coqui_stt_training.models.conformer.features import TAIL_MS, StreamingFbank
 from coqui_stt_training.models.spec import ModelSpec
 from coqui_stt_training.nn.ops import WHOLE_CLIP, Chunks, Frames, Logits, Ops
 
@@ -122,6 +122,10 @@ class ConformerSpec(ModelSpec):
             return None
         size = self.chunk_ms // (network.SUBSAMPLING * self.feature_win_step)
         return Chunks(size or WHOLE_CLIP, self.max_distance, _TRAINING_CHUNKS)
+
+    @property
+    def label_lag_seconds(self) -> float:
+        return TAIL_MS / 1000 if self.streaming else 0.0
 
     def network(self, ops: Ops, features: Frames) -> Logits:
         return network.conformer(ops, features, self)

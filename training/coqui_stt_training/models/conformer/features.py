@@ -11,7 +11,7 @@ from coqui_stt_training.data.features import LogMel, Math, Rows, slaney_filters
 # About the mean and the deviation of speech at a usual level.
 _TYPICAL_LOG_ENERGY, _TYPICAL_SPREAD = -11.0, 3.0
 # A causal model writes a letter after its sound, so it needs time after the last one.
-_TAIL_MS = 160
+TAIL_MS = 160
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class StreamingFbank(LogMel):
     @property
     def padding(self) -> tuple[int, int]:
         half = (self.window_samples - self.hop_samples) // 2
-        return half, half + self.sample_rate * _TAIL_MS // 1000
+        return half, half + self.sample_rate * TAIL_MS // 1000
 
     def tapered(self, frames: NDArray[Any]) -> NDArray[np.float64]:
         previous = np.concatenate([frames[:, :1], frames[:, :-1]], axis=1)
