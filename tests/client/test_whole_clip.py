@@ -32,10 +32,11 @@ def test_windows_give_every_frame_once_however_the_audio_arrives(length, pieces)
 @pytest.mark.parametrize(
     ("change", "says"),
     [
-        ({"format_version": 2}, "later release"),
+        ({"format_version": 3}, "later release"),
         ({"hop_samples": 0}, "damaged"),
         ({"labels": ["a", "a"]}, "damaged"),
         ({"labels": [1]}, "damaged"),
+        ({"chunking": {"frames": 0}}, "damaged"),
     ],
 )
 def test_descriptions_are_checked(change, says):

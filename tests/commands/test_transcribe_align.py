@@ -200,12 +200,15 @@ def test_a_sentence_that_the_text_lacks_is_passed_over(tmp_path, abc):
     assert times == pytest.approx([2.11, 2.48, 9.94, 10.40], abs=0.025)
 
 
-def test_no_clip_is_cut_whose_text_lacks_a_spoken_sign(tmp_path, abc, capsys):
+def test_the_models_word_stands_for_a_spoken_sign(tmp_path, abc, capsys):
     (tmp_path / "abc.txt").write_text(f"{ABC[0]}\nSix eight three six & two seven.\n{ABC[2]}")
     flags = ["--text", tmp_path / "abc.txt", "--cut_manifest", tmp_path / "cut.csv"]
     assert run(align, "--src", abc, *flags, "--min_clip_confidence", 0) == 0
     assert "'&' on line 2" in capsys.readouterr().out
-    assert [sample.transcript for sample in read_manifest(tmp_path / "cut.csv")] == ABC[::2]
+    cut = read_manifest(tmp_path / "cut.csv")
+    assert [sample.is_model_labelled for sample in cut] == [False, True, False]
+    assert cut[1].transcript.split()[:4] == ABC[1].split()[:4]
+    assert len(cut[1].transcript.split()) == len(ABC[1].split())
 
 
 def test_a_ranking_holds_no_formula_and_is_still_a_manifest(tmp_path):

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import soundfile
@@ -23,6 +24,7 @@ NORMED_BYTES = DeepSpeechSpec(Alphabet.for_bytes(), 8000, 20, 10, 32, True, 20.0
 CONFORMER = ConformerSpec(
     LETTERS.with_pieces(["ab"]), 16000, 25, 10, "tiny", 32, 2, 2, 2, 7, 4, max_distance=8
 )
+STREAMING = replace(CONFORMER, streaming=True, chunk_ms=160)
 
 _PEER_PROGRAM = """
 import json, sys, numpy, stt
@@ -43,12 +45,12 @@ def random_weights(spec):
     return weights
 
 
-def save_random_model(folder, spec):
+def save_random_model(folder, spec, weights=None):
     config = api.make_config()
     start_tensorflow(config)
     from coqui_stt_training.checkpoints.store import save_model
 
-    save_model(folder, spec, config, random_weights(spec), 1)
+    save_model(folder, spec, config, weights or random_weights(spec), 1)
     return folder
 
 
@@ -84,3 +86,21 @@ def peer_transcripts(model, clips, folder, scorer=""):
     done = subprocess.run(command, capture_output=True, text=True, env=env, cwd=folder)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
+
+
+def sherpa_transcripts(folder, clips, streams):
+    """Decoded as one batch."""
+    import sherpa_onnx
+
+    files = {"model": f"{folder}/output_graph.sherpa.onnx", "tokens": f"{folder}/tokens.txt"}
+    online, offline = sherpa_onnx.OnlineRecognizer, sherpa_onnx.OfflineRecognizer
+    recognizer = (online.from_nemo_ctc if streams else offline.from_omnilingual_asr_ctc)(**files)
+    opened = [recognizer.create_stream() for _ in clips]
+    for stream, clip in zip(opened, clips, strict=True):
+        stream.accept_waveform(16000, np.pad(clip, (0, 16000 * streams)).astype(np.float32))
+    if not streams:
+        recognizer.decode_streams(opened)
+        return [stream.result.text.strip() for stream in opened]
+    while ready := list(filter(recognizer.is_ready, opened)):
+        recognizer.decode_streams(ready)
+    return [recognizer.get_result(stream).strip() for stream in opened]

@@ -17,12 +17,15 @@ from coqui_stt_training import align, api, audit, build_scorer, transcribe
 from coqui_stt_training.checkpoints.calibration import write_calibration
 from coqui_stt_training.checkpoints.model_choice import choose_model
 from coqui_stt_training.data.audio import read_audio_file
+from coqui_stt_training.data.sample import Dataset, Sample
 from coqui_stt_training.data.tools import data_set_tool
 from coqui_stt_training.hub.base_model import identify
 from coqui_stt_training.importers.readers import text_folder
 from coqui_stt_training.models.conformer.config import ConformerSpec
 from coqui_stt_training.models.deepspeech.config import DeepSpeechSpec
 from coqui_stt_training.text.alphabet import Alphabet
+from coqui_stt_training.training.pseudo_labels.labelling import Label
+from coqui_stt_training.training.pseudo_labels.store import write_labels
 from tests import runs
 from tests.exporting.helpers import acoustic_model, checkpoint_outputs, export, save_random_model
 from tests.pretrained import tiny
@@ -104,6 +107,19 @@ def write_tuned():
         Path(name).unlink()
 
 
+def write_streaming():
+    """A streaming Conformer, its chunked export, and labels that it wrote."""
+    letters = Alphabet(tuple(sorted(set(WORDS))))
+    spec = ConformerSpec(letters, 16000, 25, 10, "tiny", 24, 1, 2, 2, 7, 4, streaming=True)
+    _write_checkpoint("streaming", replace(spec, max_distance=16))
+    model = {"checkpoint_dir": "streaming"}
+    np.save("streaming.npy", checkpoint_outputs([read_audio_file(CLIP, 16000)], **model)[0])
+    export(**model, export_dir="chunked", export_sherpa=True, export_tflite=True)
+    clips = Dataset("", [Sample(CLIP, "")], np.ones(1))
+    write_labels(Path("labels.csv"), [Label(CLIP, WORDS, 0.9)], clips)
+    Path("labels.csv").write_text(Path("labels.csv").read_text().replace(f"{Path.cwd()}/", ""))
+
+
 def _write_everything():
     Path("corpus").mkdir()
     write_wav(CLIP, read_audio_file(DEMO / "clips/train-001.opus", 16000))
@@ -131,6 +147,7 @@ def _write_everything():
     write_packages()
     write_adapted()
     write_tuned()
+    write_streaming()
 
 
 if __name__ == "__main__":

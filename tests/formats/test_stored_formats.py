@@ -14,8 +14,9 @@ from coqui_stt_training import compare
 from coqui_stt_training.config.parsing import parse_flags
 from coqui_stt_training.data.audio import read_audio_file
 from coqui_stt_training.importers.readers import text_folder
+from coqui_stt_training.training.pseudo_labels.store import read_labels
 from tests import runs
-from tests.exporting.helpers import checkpoint_outputs
+from tests.exporting.helpers import checkpoint_outputs, sherpa_transcripts
 from tests.formats.make_files import CLIP, WORDS, write_packages, write_reports
 from tests.pretrained import tiny
 
@@ -147,3 +148,13 @@ def test_an_adapted_checkpoint_gives_the_same_outputs_on_its_base(sample):
     shutil.copytree(tiny.W2V_BERT, "base")
     (outputs,) = checkpoint_outputs([tiny.AUDIO], checkpoint_dir=sample)
     np.testing.assert_allclose(outputs, np.load(f"{sample}.npy"), atol=2e-3)
+
+
+@pytest.mark.parametrize("sample", sorted(Path(__file__).parent.glob("*/streaming")))
+def test_a_streaming_model_its_exports_and_its_labels_open(sample):
+    (outputs,) = checkpoint_outputs([read_audio_file(CLIP, 16000)], checkpoint_dir=sample)
+    np.testing.assert_allclose(outputs, np.load(f"{sample}.npy"), atol=2e-3)
+    exports, (audio, _) = sample.with_name("chunked"), soundfile.read(CLIP, dtype="int16")
+    assert stt.Model(exports / "output_graph.tflite").stt(audio) == WORDS
+    assert sherpa_transcripts(exports, [audio / 32768], streams=True) == [WORDS]
+    assert read_labels(sample.with_name("labels.csv")) == [(CLIP, WORDS, 0.9)]

@@ -268,7 +268,7 @@ def test_the_quick_mp3_path_takes_no_cut_file(tmp_path_factory, length):
 def test_each_line_of_a_table_is_one_row(tmp_path_factory, lines):
     folder = lay_out(tmp_path_factory.getbasetemp(), {"any.tsv": HEADER + "\n".join(lines)})
     found = cv._rows(folder / "any.tsv", folder, set())
-    assert [row.line for row in found] == list(range(2, 2 + len(lines)))
+    assert [row.line for row, _ in found] == list(range(2, 2 + len(lines)))
 
 
 @pytest.mark.parametrize(("limit", "expected"), [("1.5", ["a"]), ("inf", ["a", "b"])])

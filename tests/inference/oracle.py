@@ -28,8 +28,10 @@ def spoken(text, alphabet=LETTERS):
     return peaks(path[:-10], alphabet)
 
 
-def frames_of(probabilities, alphabet=LETTERS, spill=None):
+def frames_of(probabilities, alphabet=LETTERS, spill=None, lag=0):
     """Frames of 20 ms, all equally loud."""
-    spec = SimpleNamespace(alphabet=alphabet, frame_seconds=0.02, sample_rate=100)
+    spec = SimpleNamespace(
+        alphabet=alphabet, frame_seconds=0.02, sample_rate=100, label_lag_seconds=lag
+    )
     segment = Segment(0.0, len(probabilities) / 50, np.zeros(2 * len(probabilities), np.float32))
     return Frames.of([SegmentOutput(segment, probabilities)], spec, spill)

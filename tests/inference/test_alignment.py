@@ -141,14 +141,21 @@ def test_memory_is_far_below_frames_times_labels(monkeypatch):
     assert peak < len(frames) * len(labels) / 10
 
 
+def test_times_move_back_by_the_models_lag():
+    early, late = (frames_of(spoken("__a__"), lag=lag) for lag in (0.16, 0))
+    first, second = (aligned(["a"], frames)[0].words[0].interval for frames in (early, late))
+    assert (first.start, first.end) == pytest.approx((second.start - 0.16, second.end - 0.16))
+
+
 def test_clips_end_at_pauses_and_doubtful_ones_are_marked():
     frames = frames_of(spoken("_one two _three ten _four five __six seven eight _nine oops_"))
     lines = ["One two. Three 10.", "Four five six seven eight.", "nine zzzz"]
     alignment, ctc_path = aligned(lines, frames)
     clips = list(choose_clips(alignment, frames, ctc_path, 1.2, " "))
-    texts = ["one two", "three", "four five", "six seven eight", "nine zzzz"]
+    texts = ["one two", "three ten", "four five", "six seven eight", "nine zzzz"]
     assert [clip.text for clip in clips] == texts
-    assert [clip.confidence > 0.2 for clip in clips] == [True, False, True, True, False]
+    assert [clip.confidence > 0.2 for clip in clips] == [True, True, True, True, False]
+    assert [clip.written for clip in clips] == ["", "three 10", "", "", ""]
     assert all(left.end <= right.start for left, right in itertools.pairwise(clips))
 
 

@@ -12,7 +12,7 @@ from coqui_stt_training.config.recording_flags import RecordingFlags
 from coqui_stt_training.config.settings import build_config
 from coqui_stt_training.data.audio import read_audio_file
 from coqui_stt_training.data.long_audio import AudioStream
-from coqui_stt_training.inference import vad
+from coqui_stt_training.data import vad
 from tests.support import DEMO, write_wav
 
 CLIP = DEMO / "clips" / "dev-000.opus"
@@ -40,7 +40,7 @@ def frames_of_sound(runs):
     ("padding", "expected"), [(0, [(16, 46), (51, 81)]), (180, [(10, 87)])], ids=["coqui", "padded"]
 )
 def test_six_of_ten_frames_open_and_close_a_segment(monkeypatch, padding, expected):
-    monkeypatch.setattr(vad.webrtcvad, "Vad", AnySound)
+    monkeypatch.setattr("webrtcvad.Vad", AnySound)
     found = split([frames_of_sound([20, 20, 15, 20, 30, 5, 30])], vad_padding_ms=padding)
     assert [(round(one.start / 0.03), round(one.end / 0.03)) for one in found] == expected
 
@@ -49,7 +49,7 @@ def test_six_of_ten_frames_open_and_close_a_segment(monkeypatch, padding, expect
 def test_segments_are_ordered_bounded_and_lose_no_speech(runs, padding):
     audio = frames_of_sound(runs)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(vad.webrtcvad, "Vad", AnySound)
+        patch.setattr("webrtcvad.Vad", AnySound)
         found = list(split(np.array_split(audio, 7), vad_padding_ms=padding, max_segment_ms=1000))
     assert all(left.end <= right.start for left, right in itertools.pairwise(found))
     covered = np.zeros(len(audio), bool)

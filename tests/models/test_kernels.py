@@ -14,7 +14,7 @@ from coqui_stt_training.nn.backends.packed.convolution import convolve
 from coqui_stt_training.nn.backends.packed.fused import FusedOps
 from coqui_stt_training.nn.backends.packed.quantized import QuantizedMatrix
 from coqui_stt_training.nn.backends.packed.reference import ReferenceOps
-from coqui_stt_training.nn.ops import Frames
+from coqui_stt_training.nn.ops import Chunks, Frames
 from tests.pretrained.tiny import BASE
 
 UNEVEN = [5, 0, 61, 1, 61, 3, 4, 2]
@@ -135,6 +135,13 @@ def test_a_long_convolution_and_its_gradient(frames, stride):
 def test_attention():
     x, table = random((sum(UNEVEN), 3 * 2 * 19), (2, 21))
     assert_agree(lambda ops, x: ops.attention(x, 2, "table", 10), UNEVEN, x, {"table": table})
+
+
+@pytest.mark.usefixtures("_each_vector_width")
+@pytest.mark.parametrize("chunks", [Chunks(1, 0), Chunks(4, 10), Chunks(16, 3)])
+def test_chunked_attention(chunks):
+    x, table = random((sum(UNEVEN), 3 * 2 * 19), (2, 21))
+    assert_agree(lambda ops, x: ops.attention(x, 2, "t", 10, chunks), UNEVEN, x, {"t": table})
 
 
 @pytest.mark.usefixtures("_each_vector_width")

@@ -16,7 +16,7 @@ from coqui_stt_training.models.registry import FAMILIES, family
 from coqui_stt_training.nn.backends.packed import kernels
 from coqui_stt_training.nn.ctc import consistency_loss, ctc_loss
 from coqui_stt_training.text.alphabet import Alphabet
-from tests.exporting.helpers import CONFORMER, DEEPSPEECH, NORMED_BYTES, random_weights
+from tests.exporting.helpers import CONFORMER, DEEPSPEECH, NORMED_BYTES, STREAMING, random_weights
 from tests.models.toy import ToySpec
 from tests.pretrained import tiny
 from tests.training.steps import training_step
@@ -25,6 +25,7 @@ SPECS = {
     "deepspeech": DEEPSPEECH,
     "deepspeech with layer norm": NORMED_BYTES,
     "conformer": CONFORMER,
+    "streaming conformer": STREAMING,
     "wav2vec2": tiny.spec(tiny.BASE),
     "wav2vec2 with layer norm first": tiny.spec(tiny.LARGE),
     **{name: make() for name, make in tiny.ENCODERS.items()},

@@ -17,10 +17,14 @@ class Endpointer:
         self._is_letter = np.array([bool(label.strip()) for label in (*description.labels, b"")])
         self.frames = 0
         self._last_letter: int | None = None
+        self._last_label = -1
 
     def add(self, frames: Floats) -> None:
-        if len(letters := np.flatnonzero(self._is_letter[frames.argmax(axis=1)])):
+        labels = frames.argmax(axis=1)
+        is_new = np.diff(labels, prepend=self._last_label) != 0  # CTC may hold one for long.
+        if len(letters := np.flatnonzero(self._is_letter[labels] & is_new)):
             self._last_letter = self.frames + int(letters[-1])
+        self._last_label = int(labels[-1])
         self.frames += len(frames)
 
     def has_ended(self, pause_seconds: float) -> bool:

@@ -72,7 +72,8 @@ def _unspellable_cores(
     script: Script, cores: dict[int, Core], frames: Frames, alphabet: Alphabet
 ) -> dict[int, Core]:
     """Each run of such words gets the speech between its neighbours, if those were aligned."""
-    found, words = {}, script.words
+    found: dict[int, Core] = {}
+    words = script.words
     for is_spelled, run in groupby(range(len(words)), lambda n: words[n].first < words[n].stop):
         numbers = list(run)
         before, after = numbers[0] - 1, numbers[-1] + 1

@@ -26,6 +26,10 @@ _KINDS: dict[str | None, TierKind] = {None: "intervals", "Symbolic_Association":
 _SAVE_AGAIN = "Open it in ELAN and save it again, or take ELAN's backup copy."
 
 
+class _TooDeep(Exception):
+    pass
+
+
 class _Place(NamedTuple):
     start: int
     end: int
@@ -55,6 +59,10 @@ def read_eaf(path: Path) -> Document:
     root = parse_eaf(path)
     try:
         return Document(path, list(_tiers(root)), tuple(_media(root)))
+    except _TooDeep:
+        raise DataError(
+            f"{readable_path(path)} nests its tiers over {MOST_NESTED_TIERS} deep. Remove some."
+        ) from None
     except (KeyError, ValueError) as error:
         raise DataError(
             f"{readable_path(path)} lacks or misstates {error}, to which it refers. {_SAVE_AGAIN}"
@@ -111,6 +119,8 @@ def _parents_first(root: Element) -> Iterator[Element]:
         waiting = [one for one in waiting if one.get("PARENT_REF", "") not in known]
         known.update(one.attrib["TIER_ID"] for one in ready)
         yield from ready
+    if any(one.get("PARENT_REF") in known for one in waiting):
+        raise _TooDeep
     if waiting:
         raise KeyError(waiting[0].get("PARENT_REF"))
 

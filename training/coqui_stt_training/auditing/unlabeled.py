@@ -72,7 +72,7 @@ def _segments(
     is_long = measured["frames"] > LONGEST_WHOLE_SECONDS * measured["rate"]
     is_long[[row for row, (fault, _) in failures.items() if fault == "oversized"]] = True
     yield from (one for one, long in zip(recordings, is_long, strict=True) if not long)
-    rows = np.flatnonzero(is_long)
+    rows = np.flatnonzero(is_long).tolist()
     with Progress(f"Finding the speech in {name}", len(rows), show=bars and len(rows) > 0) as bar:
         for done, recording in enumerate(map(recordings.__getitem__, rows), 1):
             try:

@@ -39,6 +39,7 @@ class Columns:
     text: str = ""
     speaker: str = ""
     speaker_pattern: str = ""
+    takes_other_names: bool = True
 
     @classmethod
     def of(cls, flags: ColumnFlags) -> "Columns":
@@ -57,7 +58,7 @@ class Columns:
             places = [n for n, name in enumerate(letters) if named and name == _letters(named)]
             if places:
                 names = [f"other_{name}" if name in usual else name for name in names]
-            elif not set(names) & set(usual):
+            elif self.takes_other_names and not set(names) & set(usual):
                 places = [n for n, name in enumerate(letters) if name in others]
             if len(places) == 1:
                 names[places[0]] = usual[0]

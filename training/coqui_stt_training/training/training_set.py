@@ -112,7 +112,7 @@ class TrainingSet:
         numbers = np.array([*range(count)] * repeats + added)
         keys = clips.seconds[numbers] * (-1 if self.config.reverse_train else 1)
         self._numbers = numbers[np.argsort(keys, kind="stable")]
-        samples = [clips.samples[number] for number in self._numbers]
+        samples = [clips.samples[number] for number in self._numbers.tolist()]
         for index in np.flatnonzero(self._numbers >= count):
             samples[index] = replace(samples[index], transcript=transcripts[samples[index].id])
         self.dataset = Dataset(clips.name, samples, clips.seconds[self._numbers])

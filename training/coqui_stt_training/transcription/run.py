@@ -39,7 +39,8 @@ def run_jobs(
         recognizer = Recognizer(acoustic, decoder, needs_words)
         try:
             if job.form:
-                _fill(job.form, *job.outputs.values(), recognizer, ranking, config)
+                (output,) = job.outputs.values()
+                _fill(job.form, output, recognizer, ranking, config)
             else:
                 _transcribe(job, recognizer, ranking, config)
         except DataError as error:

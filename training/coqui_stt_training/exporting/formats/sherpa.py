@@ -116,5 +116,6 @@ def _try_in_sherpa(path: Path, source: Source, run: Callable[[Floats], Floats]) 
 
 def _depends_on_level(source: Source) -> bool:
     audio = voice_like(2 * graphs.SAMPLE_RATE, graphs.SAMPLE_RATE)
-    change = abs(source.probabilities(audio) - source.probabilities(audio / 4)).sum(axis=1) / 2
+    loud, quiet = (source.probabilities(audio * np.float32(gain)) for gain in (1, 0.25))
+    change = abs(np.subtract(loud, quiet)).sum(axis=1) / 2
     return bool(change.mean() > _NOTABLE_CHANGE)

@@ -44,6 +44,7 @@ class AnnotationFlags(AsWrittenFlags):
     audio_dir: Path | None = flag(None, "Look for recordings here too.", parse=absolute_path)
     speaker_pattern: str = flag("", **SPEAKER_PATTERN)
     skip_overlaps: bool = flag(False, "Leave out utterances during which another person speaks.")
+    skip_model_labelled: bool = flag(False, "Leave out those that are as transcribe wrote them.")
 
 
 @importer(AnnotationFlags)
@@ -110,7 +111,9 @@ def _rows(document: Document, recording: Recording, flags: AnnotationFlags) -> I
         speaker, unchecked = in_name or speaker_of(tier), document.model_labelled(tier)
         for annotation in tier.written:
             start, end, text, _ = annotation
-            if times := segment_times(*(f"{t + recording.offset:.6f}" for t in (start, end))):
+            if flags.skip_model_labelled and annotation in unchecked:
+                yield Skipped(source, 0, "model_labelled", f"unchanged at {start:g} s", audio, text)
+            elif times := segment_times(*(f"{t + recording.offset:.6f}" for t in (start, end))):
                 name = f"{stem}/{round(1000 * start):08d}-{round(1000 * end):08d}"
                 said = source, 0, audio, text, speaker, name
                 yield Utterance(*said, *times, is_model_labelled=annotation in unchecked)

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.config.fields import flag
-from coqui_stt_training.data.columns import SPEAKER_COLUMNS
+from coqui_stt_training.data.columns import SPEAKER_COLUMNS, Columns
 from coqui_stt_training.data.table import read_rows
 from coqui_stt_training.importers.corpus import (
     WAV_FOLDER,
@@ -26,6 +26,7 @@ from coqui_stt_training.text.lines import read_lines
 
 _TEXT_COLUMNS = ("transcription", "transcript", "sentence", "text", "normalized_text")
 _DELIMITER = re.compile(r"([,;\t|])")
+_AS_NAMED = Columns(takes_other_names=False)
 _MANIFEST_COLUMNS = (["wav_filename"], ["transcript"], ["speaker"])
 
 
@@ -70,7 +71,7 @@ def _rows(root: Path, listing: Path, flags: AudioFolderFlags) -> list[Row]:
     with closing(read_lines(listing)) as written:
         lines = written if is_json else _as_manifest(listing, written, texts, speakers)
         wanted = (["file_name"], texts, speakers) if is_json else _MANIFEST_COLUMNS
-        for line, layout, cells in read_rows(source, lines, on_fault):
+        for line, layout, cells in read_rows(source, lines, on_fault, columns=_AS_NAMED):
             keys = list(map(_key, layout.columns))
             name, text, speaker = (_cell(keys, cells, names) for names in wanted)
             if not (name := (name or "").strip().replace("\\", "/")) or text is None:

@@ -67,9 +67,9 @@ class ChunkOps(GraphOps):
         self, x: Frames, heads: int, table: Floats | None, chunks: Chunks | None
     ) -> Value:
         assert chunks == self._chunks and x.time == chunks.size
-        queries, *seen = self.split(x, 3)
+        asking, *seen = self.split(x, 3)
         keys, contents = (self._after_history(one, chunks.left_context) for one in seen)
-        queries, keys, contents = self._heads_apart([queries.values, keys, contents], x, heads)
+        queries, keys, contents = self._heads_apart([asking.values, keys, contents], x, heads)
         scores = queries @ keys + self._hidden_keys
         if table is not None:
             most, times = table.shape[1] // 2, np.arange(-chunks.left_context, chunks.size)

@@ -148,6 +148,7 @@ class ReferenceOps(Ops):
     def _chunk_sizes(self, time: Clips, chunks: Chunks) -> Tensor:
         """One for each clip."""
         if self.is_training and chunks.training_sizes:
+            assert time.seeds is not None
             return tf.gather(chunks.training_sizes, time.seeds % len(chunks.training_sizes))
         return tf.fill(tf.shape(time.lengths), chunks.size)
 

@@ -1,0 +1,101 @@
+"""--unlabeled_files, labelled by the model itself or by a --teacher."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from coqui_stt_training.base.errors import AuditRefused, FlagError
+from coqui_stt_training.data.audio import read_audio_file
+from coqui_stt_training.data.sample import Dataset, Sample
+from coqui_stt_training.training.pseudo_labels import store, teacher
+from coqui_stt_training.training.pseudo_labels.labelling import Label, choose_labels
+from tests.exporting.helpers import CONFORMER
+from tests.formats.make_files import CLIP, WORDS
+from tests.importers.helpers import column, rows
+from tests.runs import assert_same_tensors, evaluate, tensors, train, write_manifest
+from tests.support import ROOT, write_wav
+from tests.training.test_survival import stop_in_step
+
+RELEASE = ROOT / "tests" / "formats" / "2.0"
+"""Its models know CLIP by heart."""
+
+
+@pytest.fixture
+def flags(tmp_path):
+    """The unlabelled folder also has the dev clip, and a file that is no audio."""
+    clip, folder = read_audio_file(RELEASE / CLIP, 16000), tmp_path / "rest"
+    folder.mkdir()
+    gains = {"train": 1, "dev": 0.99, "rest/a": 0.98, "rest/b": 0.97, "rest/copy": 0.99}
+    paths = {name: write_wav(tmp_path / f"{name}.wav", gain * clip) for name, gain in gains.items()}
+    (folder / "bad.wav").write_text("no audio")
+    sets = {
+        f"{name}_files": [write_manifest(tmp_path / f"{name}.csv", [(paths[name], WORDS)])]
+        for name in ("train", "dev")
+    }
+    plain = {"skip_batch_test": True, "show_progressbar": False, "trackers": []}
+    return sets | plain | {"unlabeled_files": [str(folder)], "epochs": 3, "train_batch_size": 1}
+
+
+def labels_in(folder):
+    return sorted(Path(folder, store.FOLDER).glob("*.csv"))
+
+
+def test_a_model_labels_what_no_set_has_and_resumes_exactly(flags, tmp_path, capsys):
+    flags |= {"learning_rate": 1e-5, "load_checkpoint_dir": str(RELEASE / "conformer")}
+    whole, stopped = (str(tmp_path / name) for name in ("whole", "stopped"))
+    train(flags, save_checkpoint_dir=whole)
+    assert "bad.wav" in capsys.readouterr().out
+    (labels,) = labels_in(whole)
+    found = [
+        (Path(r["wav_filename"]).name, r["transcript"], r["label_source"]) for r in rows(labels)
+    ]
+    assert sorted(found) == [(name, WORDS, "model-labelled") for name in ("a.wav", "b.wav")]
+    last = int(tensors(whole)["global_step"])
+    assert last == 2 + 1 + 3 + 3
+
+    stop_in_step(last - 4, flags, save_checkpoint_dir=stopped)
+    train(flags, save_checkpoint_dir=stopped)
+    assert_same_tensors(tensors(stopped), tensors(whole))
+    with pytest.raises(AuditRefused):
+        evaluate({"checkpoint_dir": whole}, test_files=[str(labels)])
+
+
+def test_a_teacher_of_another_family_runs_once(flags, tmp_path, monkeypatch):
+    shutil.copytree(RELEASE / "wav2vec2", tmp_path / "teacher")
+    flags |= {"teacher": str(tmp_path / "teacher"), "streaming": True, "model_size": "tiny"}
+    flags |= {"checkpoint_dir": str(tmp_path / "student"), "epochs": 1}
+    train(flags)
+    assert column(labels_in(tmp_path / "student")[0]) == [WORDS] * 2
+    monkeypatch.delattr(teacher, "load_model")
+    train(flags)
+    assert tensors(tmp_path / "student")["global_step"] == 2 * 3
+
+
+@pytest.mark.parametrize(
+    ("change", "says"),
+    [({"dev_files": []}, "--dev_files"), ({"unlabeled_files": [], "teacher": "x"}, "speech to")],
+)
+def test_flags_that_need_others(flags, tmp_path, change, says):
+    with pytest.raises(FlagError, match=says):
+        train(flags, checkpoint_dir=str(tmp_path / "model"), **change)
+
+
+def test_labels_are_chosen_by_confidence_among_those_that_can_be_learned():
+    texts = {"A, b.": 0.5, "ab cd": 0.9, "dd cc": 0.1, "a": 1.0, "abcd" * 9: 1.0, "xyz xyz": 1.0}
+    clips = Dataset("", [Sample(str(n), "") for n in range(6)], np.ones(6))
+    labels = [Label(str(n), *pair) for n, pair in enumerate(texts.items())]
+    labelled = Dataset("", [Sample("said", "abc abc")], np.ones(1))
+    kept = choose_labels(labels, clips, labelled, CONFORMER, 0.6)
+    assert [label.transcript for label in kept] == ["ab cd", "a b"]
+
+
+def test_stored_labels_read_back_and_hold_no_formula(tmp_path):
+    labels, clips = (
+        [Label("-a.wav", "=ta ka", 0.5)],
+        Dataset("", [Sample("-a.wav", "")], np.ones(1)),
+    )
+    store.write_labels(tmp_path / "a.csv", labels, clips)
+    assert store.read_labels(tmp_path / "a.csv") == labels
+    assert column(tmp_path / "a.csv") == [" =ta ka"]
