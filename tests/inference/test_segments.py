@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.config.recording_flags import RecordingFlags
 from coqui_stt_training.config.settings import build_config
+from coqui_stt_training.data import vad
 from coqui_stt_training.data.audio import read_audio_file
 from coqui_stt_training.data.long_audio import AudioStream
-from coqui_stt_training.data import vad
 from tests.support import DEMO, write_wav
 
 CLIP = DEMO / "clips" / "dev-000.opus"

@@ -40,8 +40,10 @@ def save_parquet(path, texts):
     return path
 
 
-def test_a_path_a_tab_and_a_text_need_no_header(tmp_path):
-    (path := tmp_path / "train.tsv").write_text('ann-1.wav\t"Moi," zee e\nbo-2.wav\tja, ja\n')
+@pytest.mark.parametrize("line", ["{0}\t{1}\n", "{1}\t{0}\n", "{0}\t{1}\t\r\n"])
+def test_a_path_a_tab_and_a_text_need_no_header(tmp_path, line):
+    lines = line.format("ann-1.wav", '"Moi," zee e'), line.format("bo-2.wav", "ja, ja")
+    (path := tmp_path / "train.tsv").write_text("".join(lines))
     assert read(path, speaker_pattern="^([^-]+)-") == [
         ("ann-1.wav", '"Moi," zee e', "ann"),
         ("bo-2.wav", "ja, ja", "bo"),
@@ -89,10 +91,10 @@ def test_parquet_brings_its_audio_and_a_folder_of_it_imports_by_set(tmp_path):
 
 
 def test_a_cut_gives_its_supervisions_and_no_command_is_run(tmp_path):
-    def cuts(kind, source):
+    def cuts(kind, source, start=2):
         said = [{"start": 0.5, "duration": 1, "text": "aane", "speaker": "Ama"}]
         recording = {"sources": [{"type": kind, "channels": [0], "source": source}]}
-        cut = {"start": 2, "duration": 3, "channel": 0, "supervisions": said, "type": "MonoCut"}
+        cut = {"start": start, "duration": 3, "channel": 0, "supervisions": said, "type": "MonoCut"}
         path = tmp_path / "cuts.jsonl.gz"
         path.write_bytes(gzip.compress(json.dumps(cut | {"recording": recording}).encode()))
         return path
@@ -102,6 +104,8 @@ def test_a_cut_gives_its_supervisions_and_no_command_is_run(tmp_path):
     with pytest.raises(DataError, match="no command is run"):
         read(cuts("command", f"touch {tmp_path}/ran"))
     assert not (tmp_path / "ran").exists()
+    with pytest.raises(DataError, match="not a number"):
+        read(cuts("file", "a.wav", float("nan")))
 
 
 def test_spontaneous_speech_has_its_sets_and_a_list_of_the_untranscribed(tmp_path):

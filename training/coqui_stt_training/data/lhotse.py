@@ -25,7 +25,7 @@ def supervised_segments(cut: dict[str, Any]) -> list[dict[str, Any]]:
                 raise UnusableCut(
                     "a supervision reaches outside its cut. Use lhotse's trim_to_supervisions."
                 )
-            times = {"offset": f"{max(0, start + offset):.6f}", "duration": f"{length:.6f}"}
+            times = {"offset": f"{start + max(offset, 0):.6f}", "duration": f"{length:.6f}"}
             said = {"text": one.get("text"), "speaker": one.get("speaker")}
             segments.append({"audio_filepath": audio, **times, **said})
     except (LookupError, TypeError, ValueError, AttributeError):

@@ -84,8 +84,7 @@ def read_rows(
             if names := header_names(f"{name}:{number}", cells, labelled, columns):
                 yield from _delimited_rows(numbered, Layout(names, delimiter), on_fault, columns)
                 return
-        if line.count("\t") == 1 and _is_audio(line.partition("\t")[0]):
-            layout = Layout((AUDIO_COLUMNS[0], TEXT_COLUMNS[0]), "\t")
+        if layout := _headerless_layout(line):
             yield from _delimited_rows(chain([(number, line)], numbered), layout, on_fault, columns)
             return
         above.append(line[:200])
@@ -129,8 +128,15 @@ def header_names(
     return names
 
 
-def _is_audio(cell: str) -> bool:
-    return cell.strip().strip('"').lower().endswith(AUDIO_SUFFIXES)
+def _headerless_layout(line: str) -> Layout | None:
+    """A path and a text, in either order. Any other cells would leave the text in doubt."""
+    cells = line.split("\t")
+    are_audio = [cell.strip().strip('"').lower().endswith(AUDIO_SUFFIXES) for cell in cells[:2]]
+    if sorted(are_audio) != [False, True] or "".join(cells[2:]).strip():
+        return None
+    return Layout(
+        tuple(AUDIO_COLUMNS[0] if is_audio else TEXT_COLUMNS[0] for is_audio in are_audio), "\t"
+    )
 
 
 def _split(text: str, delimiter: str) -> list[str] | None:
