@@ -24,20 +24,24 @@ MODELS = (
 )
 
 
-def theirs(name, audio):
+def theirs(name, audio, dtype="float32"):
     import torch
     import transformers
 
     has_head = "ctc" in name
     kind = transformers.AutoModelForCTC if has_head else transformers.AutoModel
-    model = kind.from_pretrained(name, dtype=torch.float32).eval()
+    model = kind.from_pretrained(name, dtype=getattr(torch, dtype)).eval()
     extractor = transformers.AutoFeatureExtractor.from_pretrained(name)
-    inputs = extractor(audio, sampling_rate=16000, return_tensors="pt")
+    inputs = extractor(audio, sampling_rate=16000, return_tensors="pt").to(model.dtype)
     with torch.inference_mode():
         if has_head:
             return model(**inputs).logits[0].numpy()
         encoder = model if "bert" in name else model.encoder
         return encoder(**inputs).last_hidden_state[0].numpy()
+
+
+def exact(name, audio):
+    return theirs(name, audio, "float64")
 
 
 def ours(name, audio):
@@ -74,7 +78,7 @@ def width_of(name):
 
 
 def main():
-    if sys.argv[1] in ("ours", "theirs"):
+    if sys.argv[1] in ("ours", "theirs", "exact"):
         _, contender, name, folder = sys.argv
         outputs = globals()[contender](name, np.load(f"{folder}/audio.npy"))
         return np.save(f"{folder}/{contender}.npy", outputs)
@@ -82,6 +86,7 @@ def main():
     parser.add_argument("manifest")
     parser.add_argument("--transformers", required=True, help="a Python that has transformers")
     parser.add_argument("--models", nargs="+", default=MODELS)
+    parser.add_argument("--float64", action="store_true", help="compare both with that too")
     args = parser.parse_args()
     from coqui_stt_training.data.audio import load_audio
     from coqui_stt_training.data.manifest import read_manifest
@@ -90,13 +95,18 @@ def main():
     for name in args.models:
         with tempfile.TemporaryDirectory() as folder:
             np.save(f"{folder}/audio.npy", speech[: 480_000 if "whisper" in name else 128_400])
-            for python, contender in ((sys.executable, "ours"), (args.transformers, "theirs")):
+            contenders = ["ours", "theirs", *["exact"] * args.float64]
+            for contender in contenders:
+                python = sys.executable if contender == "ours" else args.transformers
                 command = [python, __file__, contender, name, folder]
                 if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
                     sys.exit(done.stderr)
-            first, second = (np.load(Path(folder, f"{one}.npy")) for one in ("ours", "theirs"))
+            first, second, *more = (np.load(Path(folder, f"{one}.npy")) for one in contenders)
         gap = abs(first - second[: len(first)])
         print(f"| {name} | {np.nanmax(gap):.1e} | {np.nanmean(gap):.1e} | {second.std():.2f} |")
+        for truth in more:
+            gaps = (np.nanmax(abs(one - truth[: len(one)])) for one in (first, second))
+            print("From float64: ours {:.1e}, theirs {:.1e}".format(*gaps))
     return None
 
 

@@ -5,6 +5,8 @@ from hypothesis import settings
 
 from coqui_stt_training.base import log
 
+# transcribe would fetch Silero's detector, and its segments would then depend on the network.
+os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=os.devnull)
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # The tests run each compiled step only a few times, so compiling it is what takes the time.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")

@@ -157,4 +157,4 @@ def test_a_streaming_model_its_exports_and_its_labels_open(sample):
     exports, (audio, _) = sample.with_name("chunked"), soundfile.read(CLIP, dtype="int16")
     assert stt.Model(exports / "output_graph.tflite").stt(audio) == WORDS
     assert sherpa_transcripts(exports, [audio / 32768], streams=True) == [WORDS]
-    assert read_labels(sample.with_name("labels.csv")) == [(CLIP, WORDS, 0.9)]
+    assert read_labels(sample.with_name("labels.csv")) == [(CLIP, WORDS, 0.9, None, None)]

@@ -2,15 +2,16 @@ import itertools
 import tracemalloc
 
 import numpy as np
+import onnx
 import pytest
 import soxr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coqui_stt_training.base.errors import DataError
-from coqui_stt_training.config.recording_flags import RecordingFlags
+from coqui_stt_training.base.errors import DataError, SttError
+from coqui_stt_training.config.recording_flags import RecordingFlags, TranscribeConfig
 from coqui_stt_training.config.settings import build_config
-from coqui_stt_training.data import vad
+from coqui_stt_training.data import vad, voice_detectors
 from coqui_stt_training.data.audio import read_audio_file
 from coqui_stt_training.data.long_audio import AudioStream
 from tests.support import DEMO, write_wav
@@ -90,3 +91,39 @@ def test_a_stream_is_the_whole_file_resampled(tmp_path):
 def test_an_empty_recording_is_named(tmp_path):
     with pytest.raises(DataError, match=r"a\.wav: the file holds no audio"):
         list(AudioStream(write_wav(tmp_path / "a.wav", []), 16000))
+
+
+def save_stand_in_for_silero(path):
+    """Silero's inputs and outputs. Its chance of speech is the frame's peak."""
+    path.write_bytes(
+        onnx.parser.parse_model("""
+            <ir_version: 8, opset_import: ["" : 17]>
+            vad (float[1, 576] input, float[2, 1, 128] state, int64 sr)
+                => (float[1, 1] output, float[2, 1, 128] stateN)
+            { output = ReduceMax(input)  stateN = Identity(state) }
+        """).SerializeToString()
+    )
+    return str(path)
+
+
+@pytest.mark.parametrize("rate", [16000, 8000])
+def test_sileros_frames_become_segments(tmp_path, rate):
+    flags = {"vad": "silero", "vad_model": save_stand_in_for_silero(tmp_path / "vad.onnx")}
+    levels = np.repeat(np.float32([0.3, 0.9, 0.3]), 2 * rate)
+    config = build_config(RecordingFlags, flags | {"vad_padding_ms": 0})
+    (segment,) = vad.split_at_pauses([levels], rate, config)
+    assert (segment.start, segment.end) == pytest.approx((2, 4), abs=0.25)
+
+
+def test_silero_is_the_default_if_it_can_be_fetched(tmp_path, monkeypatch, capsys):
+    def chosen(**flags):
+        return voice_detectors.choose_detector(build_config(TranscribeConfig, flags))
+
+    assert chosen() == "webrtc"
+    assert "could not be fetched" in capsys.readouterr().out
+    with pytest.raises(SttError, match="--vad_model"):
+        chosen(vad="silero")
+    model = save_stand_in_for_silero(tmp_path / "vad.onnx")
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_: model)
+    assert (chosen(), chosen(vad="webrtc")) == ("silero", "webrtc")
+    voice_detectors._silero_session.cache_clear()

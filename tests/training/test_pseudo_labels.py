@@ -8,9 +8,11 @@ import pytest
 
 from coqui_stt_training.base.errors import AuditRefused, FlagError
 from coqui_stt_training.data.audio import read_audio_file
+from coqui_stt_training.data.manifest import read_manifest
 from coqui_stt_training.data.sample import Dataset, Sample
 from coqui_stt_training.training.pseudo_labels import store, teacher
 from coqui_stt_training.training.pseudo_labels.labelling import Label, choose_labels
+from coqui_stt_training.training.pseudo_labels.pieces import short_pieces
 from tests.exporting.helpers import CONFORMER
 from tests.formats.make_files import CLIP, WORDS
 from tests.importers.helpers import column, rows
@@ -93,9 +95,30 @@ def test_labels_are_chosen_by_confidence_among_those_that_can_be_learned():
 
 def test_stored_labels_read_back_and_hold_no_formula(tmp_path):
     labels, clips = (
-        [Label("-a.wav", "=ta ka", 0.5)],
+        [Label("-a.wav", "=ta ka", 0.5, 0, 0.7)],
         Dataset("", [Sample("-a.wav", "")], np.ones(1)),
     )
     store.write_labels(tmp_path / "a.csv", labels, clips)
     assert store.read_labels(tmp_path / "a.csv") == labels
     assert column(tmp_path / "a.csv") == [" =ta ka"]
+
+
+def test_a_long_clip_is_cut_at_its_longest_pauses():
+    words = np.array([[0.2, 0.5], [0.9, 2.0], [2.1, 3.0], [3.6, 5.0], [5.2, 6.0], [6.1, 8.0]])
+    found = [(words_.start, words_.stop, *times) for words_, *times in short_pieces(words, 8.2)]
+    assert found == [(0, 3, 0, 3.45), (3, 4, 3.45, 5.1), (4, 6, 5.1, 8.2)]
+    assert list(short_pieces(words[:1], 9)) == [(slice(0, 1), 0, 9)]
+
+
+def test_a_teachers_pieces_tile_a_long_clip(flags, tmp_path):
+    clip = read_audio_file(RELEASE / CLIP, 16000)
+    flags["unlabeled_files"] = [str(write_wav(tmp_path / "long.wav", np.tile(clip, 8)))]
+    student = {"checkpoint_dir": str(tmp_path / "student"), "n_hidden": 8, "unlabeled_share": 1}
+    train(flags | student, teacher=str(RELEASE / "conformer"), epochs=1)
+    pieces = read_manifest(labels_in(tmp_path / "student")[0])
+    ends = [piece.offset + piece.duration for piece in pieces]
+    assert [*(piece.offset for piece in pieces), len(clip) / 2000] == pytest.approx(
+        [0, *ends], abs=2e-3
+    )
+    assert len(pieces) > 2
+    assert tensors(tmp_path / "student")["global_step"] == 1 + len(pieces)

@@ -14,9 +14,11 @@ def main(config: AlignConfig) -> None:
     from coqui_stt_training.alignment.manifest import ManifestJob
     from coqui_stt_training.alignment.recording import RecordingJob
     from coqui_stt_training.checkpoints.model_choice import choose_model
+    from coqui_stt_training.data.voice_detectors import choose_detector
 
     settings = api.begin(config, needs="src")
     _check_flags(config)
+    config = config.changed(vad=choose_detector(config))
     choice = choose_model(settings, "evaluate", list)
     job = (RecordingJob if config.text else ManifestJob)(config, choice.spec)
     job.run(api.load_acoustic_model(settings, choice))

@@ -11,15 +11,18 @@ from coqui_stt_training.config.recording_flags import TranscribeConfig
 def _transcribe(config: TranscribeConfig) -> None:
     from coqui_stt_training import api
     from coqui_stt_training.checkpoints.model_choice import choose_model
+    from coqui_stt_training.data.voice_detectors import choose_detector
     from coqui_stt_training.decoding.decoders import make_decoder
     from coqui_stt_training.transcription.jobs import fills, output_formats, plan_jobs
     from coqui_stt_training.transcription.run import run_jobs
 
     settings = api.begin(config, needs="src")
     is_coquis = output_formats(config) == ["tlog"] and not fills(config)
-    if is_coquis and not config.is_set("vad_padding_ms"):
-        config = config.changed(vad_padding_ms=0)  # Coqui STT's format gets its segments.
+    if is_coquis:  # Coqui STT's format gets its segments.
+        coquis = {"vad_padding_ms": 0, **({} if config.is_set("vad_model") else {"vad": "webrtc"})}
+        config = config.changed(**coquis | config.given())
     jobs = plan_jobs(config)
+    config = config.changed(vad=choose_detector(config))
     choice = choose_model(settings, "evaluate", list)
     spec = choice.spec
     decoder = make_decoder(

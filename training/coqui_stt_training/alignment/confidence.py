@@ -60,7 +60,7 @@ def word_evidence(
     """A row for each of `Alphabet.word_spans`."""
     spans = alphabet.word_spans(labels)
     rows = np.empty((len(spans), len(_PRIOR_WEIGHTS)))
-    starts = _first_frames(probabilities, labels) if spans else []
+    starts = first_frames(probabilities, labels) if spans else []
     # A word's labels run from its left neighbour's last to its right neighbour's first.
     lefts, rights = [0, *(stop for _, stop in spans)], [*(s for s, _ in spans[1:]), len(labels)]
     for row, (first, stop), left, right in zip(rows, spans, lefts, rights, strict=False):
@@ -74,7 +74,7 @@ def word_evidence(
     return rows
 
 
-def _first_frames(probabilities: Floats, labels: list[int]) -> list[int]:
+def first_frames(probabilities: Floats, labels: list[int]) -> list[int]:
     """Of each label, and then the end."""
     greedy, starts = best_path(probabilities.argmax(axis=1), probabilities.shape[1] - 1)
     if greedy != labels:

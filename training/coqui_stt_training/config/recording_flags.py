@@ -1,10 +1,16 @@
 """The flags of transcribe and align, which work on recordings of any length."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from coqui_stt_training.config.decoding_flags import LogFlags
 from coqui_stt_training.config.fields import flag
 from coqui_stt_training.config.settings import SttConfig
+
+_VAD: dict[str, Any] = {
+    "help": "What finds the speech. auto is Silero's detector if it can be fetched, or WebRTC's.",
+    "choices": ("auto", "webrtc", "silero"),
+}
 
 
 @dataclass
@@ -13,7 +19,7 @@ class RecordingFlags(LogFlags):
 
     force: bool = flag(False, "Replace outputs that exist.")
     audio_track: int = flag(0, "Of a file with several, counted from 1. 0 is its default.", least=0)
-    vad: str = flag("webrtc", "What finds the speech.", choices=("webrtc", "silero"))
+    vad: str = flag("webrtc", **_VAD)
     vad_model: str = flag(
         "onnx-community/silero-vad", "Silero's .onnx file, or its name on the hub."
     )
@@ -47,6 +53,7 @@ class TranscribeConfig(RecordingFlags, SttConfig):
     fill: bool = flag(False, "In a folder, take the ELAN and Praat files and not the recordings.")
     tier: list[str] = flag([], "The tiers whose empty segments to fill.", repeats=True)
     ranking: str = flag("", "List in this CSV the segments that are most worth correcting.")
+    vad: str = flag("auto", **_VAD)
 
 
 @dataclass

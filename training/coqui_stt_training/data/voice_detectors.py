@@ -1,6 +1,5 @@
 """Whether a frame of audio holds speech: by WebRTC's detector, or by Silero's network."""
 
-import importlib.util
 from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
@@ -8,7 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 import webrtcvad
 
-from coqui_stt_training.base.errors import SttError
+from coqui_stt_training.base import log
+from coqui_stt_training.base.errors import FlagError, SttError
 from coqui_stt_training.config.recording_flags import RecordingFlags
 from coqui_stt_training.data.formats.recording import Waveform
 from coqui_stt_training.data.long_audio import pcm_bytes
@@ -29,8 +29,25 @@ class Detector(Protocol):
     def is_speech(self, frame: Waveform) -> bool: ...
 
 
+def choose_detector(flags: RecordingFlags) -> str:
+    """The value for --vad, with Silero's model fetched and tried if it is that."""
+    if flags.is_set("vad_model") and flags.is_set("vad") and flags.vad == "webrtc":
+        raise FlagError("--vad_model is Silero's. Drop it, or --vad webrtc.")
+    is_required = flags.vad == "silero" or flags.is_set("vad_model")
+    if flags.vad == "webrtc" and not is_required:
+        return "webrtc"
+    try:
+        _silero_session(flags.vad_model)
+    except SttError:
+        if is_required:
+            raise
+        log.info("Using WebRTC's voice detector: Silero's could not be fetched. See --vad_model.")
+        return "webrtc"
+    return "silero"
+
+
 def make_detector(flags: RecordingFlags) -> Detector:
-    if flags.vad == "webrtc":
+    if flags.vad != "silero":
         return _WebRtc(flags.vad_aggressiveness)
     return _Silero(_silero_session(flags.vad_model), _SILERO_THRESHOLDS[flags.vad_aggressiveness])
 
@@ -63,8 +80,6 @@ class _Silero:
 
 @cache
 def _silero_session(name: str) -> Any:
-    if importlib.util.find_spec("onnxruntime") is None:
-        raise SttError("Silero's detector needs onnxruntime. Install it: pip install onnxruntime")
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

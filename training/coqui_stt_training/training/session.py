@@ -36,7 +36,7 @@ from coqui_stt_training.training.precision import choose_precision, first_loss_s
 from coqui_stt_training.training.probe import Probe, Workload, check_room_for_weights
 from coqui_stt_training.training.provenance import record_start
 from coqui_stt_training.training.pseudo_labels.self_training import SelfTraining
-from coqui_stt_training.training.pseudo_labels.teacher import teacher_transcripts
+from coqui_stt_training.training.pseudo_labels.teacher import taught_clips
 from coqui_stt_training.training.replicas import Replicas
 from coqui_stt_training.training.saver import Saver
 from coqui_stt_training.training.schedule import Schedule
@@ -99,9 +99,9 @@ def _assemble(config: SttConfig, prepared: Prepared, replicas: Replicas, stack: 
     choice = prepared.choice
     trainable, unlabeled = choice.spec.trainable(config.freeze_layers), prepared.unlabeled
     # Before the student is built, so that the two never share the memory.
-    taught = (
-        unlabeled and config.teacher and teacher_transcripts(config, prepared, unlabeled, replicas)
-    )
+    taught: dict[str, str] = {}
+    if unlabeled and config.teacher:
+        unlabeled, taught = taught_clips(config, prepared, unlabeled, replicas)
     if not config.skip_batch_test:
         check_room_for_weights(choice.spec, trainable, has_ema=config.ema_decay > 0)
     dtype, padded = choose_precision(config, choice.spec.is_recurrent), is_padded(config)

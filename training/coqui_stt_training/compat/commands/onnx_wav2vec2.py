@@ -1,6 +1,5 @@
 """Runs a wav2vec 2.0 model in the ONNX form that Coqui STT's two wav2vec2am commands take."""
 
-import importlib.util
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -26,8 +25,6 @@ _LEVEL = 10 ** (-27 / 20)
 class OnnxWav2Vec2:
     def __init__(self, path: str, scorer_alphabet: str | None, threads: int) -> None:
         """With `scorer_alphabet`, only that file's labels are written."""
-        if importlib.util.find_spec("onnxruntime") is None:
-            raise SttError("An ONNX model needs ONNX Runtime. Run: pip install onnxruntime")
         import onnxruntime
 
         self._path = path

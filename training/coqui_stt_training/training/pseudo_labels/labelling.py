@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from coqui_stt_training.alignment.confidence import Calibration, word_evidence
+from coqui_stt_training.alignment.confidence import Calibration, first_frames, word_evidence
 from coqui_stt_training.alignment.transcript import Speller
 from coqui_stt_training.data.batch import Example
 from coqui_stt_training.data.batching import consecutive_batches
@@ -16,6 +18,7 @@ from coqui_stt_training.decoding.decoders import Decoder
 from coqui_stt_training.inference.acoustic import AcousticModel
 from coqui_stt_training.inference.examples import frames_needed
 from coqui_stt_training.models.spec import ModelSpec
+from coqui_stt_training.training.pseudo_labels.pieces import LONGEST_SECONDS, short_pieces
 
 _CLIPS_AT_ONCE = 8
 # Of the labelled speech's characters a second. A model that is trained on its own deletions
@@ -29,6 +32,15 @@ class Label(NamedTuple):
     transcript: str
     confidence: float
     """The mean chance that a word of it is right."""
+    start: float | None = None
+    end: float | None = None
+    """These two are seconds within the clip, if the label is of a piece of it."""
+
+    def audio_in(self, clip: Sample) -> Sample:
+        if self.start is None or self.end is None:
+            return clip
+        offset, duration = (clip.offset or 0) + self.start, self.end - self.start
+        return replace(clip, offset=round(offset, 3), duration=round(duration, 3))
 
 
 def label_clips(
@@ -38,7 +50,11 @@ def label_clips(
     clips: Dataset,
     loader: Loader,
     between_batches: Callable[[], None] = lambda: None,
-) -> Iterator[Label]:
+    in_pieces: bool = False,
+) -> Iterator[list[Label]]:
+    """Those of each clip: one, or `in_pieces` one for each piece of a long clip."""
+    spec, seconds = acoustic.model.spec, _seconds_by_id(clips)
+
     def example(sample: Sample, _index: int) -> Example:
         return Example(sample, acoustic.features(sample), ())
 
@@ -49,8 +65,40 @@ def label_clips(
         outputs = acoustic.probabilities_of_batch(clip.features for clip in batch)
         for clip, output, labels in zip(batch, outputs, decoder.labels(outputs), strict=True):
             words = calibration(word_evidence(output, labels, decoder.alphabet, decoder.scorer))
-            confidence = round(float(words.mean()), 4) if len(words) else 0.0
-            yield Label(clip.sample.id, " ".join(decoder.text(labels).split()), confidence)
+            name, spans = clip.sample.id, decoder.alphabet.word_spans(labels)
+            if not (in_pieces and spans and seconds[name] > LONGEST_SECONDS):
+                yield [_label(name, decoder.text(labels), words)]
+                continue
+            frames = np.array(first_frames(output, labels))[np.array(spans) - [0, 1]]
+            times = frames * spec.frame_seconds - spec.label_lag_seconds
+            yield [
+                _label(
+                    name, decoder.text(labels[spans[n][0][0] : spans[n][-1][1]]), words[n], *when
+                )
+                for n, *when in short_pieces(times, seconds[name])
+            ]
+
+
+def _label(clip: str, text: str, chances: NDArray[np.float64], *times: float) -> Label:
+    confidence = round(float(chances.mean()), 4) if len(chances) else 0.0
+    return Label(clip, " ".join(text.split()), confidence, *times)
+
+
+def _seconds_by_id(clips: Dataset) -> dict[str, float]:
+    return dict(zip((clip.id for clip in clips.samples), clips.seconds.tolist(), strict=True))
+
+
+def as_whole_clips(labels: Sequence[Label], clips: Dataset) -> tuple[list[Label], Dataset]:
+    """Each piece becomes a clip of its own."""
+    samples, whole = {clip.id: clip for clip in clips.samples}, _seconds_by_id(clips)
+    labels = [label for label in labels if label.clip in samples]
+    pieces = [label.audio_in(samples[label.clip]) for label in labels]
+    seconds = [(label.end or whole[label.clip]) - (label.start or 0) for label in labels]
+    renamed = [
+        Label(one.id, label.transcript, label.confidence)
+        for one, label in zip(pieces, labels, strict=True)
+    ]
+    return renamed, Dataset(clips.name, pieces, np.array(seconds))
 
 
 def choose_labels(
@@ -58,10 +106,10 @@ def choose_labels(
 ) -> list[Label]:
     """The most confident `share` of those that `spec` can learn, as its alphabet spells them."""
     alphabet, speller = spec.alphabet, Speller(spec.alphabet)
-    seconds = dict(zip((clip.id for clip in clips.samples), clips.seconds, strict=True))
+    seconds = _seconds_by_id(clips)
     rate = sum(len(clip.transcript) for clip in labelled.samples) / labelled.seconds.sum()
     usable = []
-    for clip, text, confidence in (label for label in labels if label.clip in seconds):
+    for clip, text, confidence, *_ in (label for label in labels if label.clip in seconds):
         if alphabet.unknown_characters(text):  # A teacher has its own case and punctuation.
             text = alphabet.word_separator.join(word for word, _ in speller.split(text))
         if alphabet.unknown_characters(text) or len(text) < _SLOWEST_RATE * rate * seconds[clip]:

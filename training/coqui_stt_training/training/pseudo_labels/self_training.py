@@ -28,7 +28,7 @@ from coqui_stt_training.training.training_set import TrainingSet
 from coqui_stt_training.training.validation import Validator
 
 # Shares of the run: before a new model's first round, and between two rounds.
-_FIRST_ROUND, _BETWEEN_ROUNDS = 0.15, 0.07
+_EARLIEST_FIRST_ROUND, _LATEST_FIRST_ROUND, _BETWEEN_ROUNDS = 0.15, 0.55, 0.07
 _WORST_USEFUL_CER = 0.5
 _LEAST_LABELLED_SHARE = 1 / 3
 _BEAM = 32
@@ -53,7 +53,7 @@ class SelfTraining:
     def label_if_due(self, progress: float) -> None:
         """It is due if the dev set has improved since the last round."""
         state, cer = self.state, self.state.dev_cer
-        earliest = 0.0 if state.starts_trained else _FIRST_ROUND
+        earliest = 0.0 if state.starts_trained else self._first_round
         if state.labels_file:
             earliest = state.labelled_at_progress + _BETWEEN_ROUNDS
         to_beat = _WORST_USEFUL_CER if state.labelled_at_cer is None else state.labelled_at_cer
@@ -81,6 +81,12 @@ class SelfTraining:
                 "--unlabeled_files was not used: the run ended before the dev CER was under "
                 f"{_WORST_USEFUL_CER:.0%}. Train for longer, or from a --pretrained_model."
             )
+
+    @property
+    def _first_round(self) -> float:
+        """Late if the unlabelled speech is little: its first labels are then learned by heart."""
+        ratio = self.training_set.labelled.seconds.sum() / self.unlabeled.seconds.sum()
+        return float(min(max(ratio, _EARLIEST_FIRST_ROUND), _LATEST_FIRST_ROUND))
 
     @property
     def _path(self) -> Path:
@@ -118,6 +124,8 @@ class SelfTraining:
         words, dev = JudgedWords(), decode_clips(outputs, decoder)
         words.add(dev, decoder)
         calibration, share = Calibration.or_prior(words.fit()), replicas.share_of(self.unlabeled)
-        own = list(label_clips(self.acoustic, decoder, calibration, share, loader, check))
+        own = [
+            one for (one,) in label_clips(self.acoustic, decoder, calibration, share, loader, check)
+        ]
         labels = [Label(*label) for labels in replicas.gather(own) for label in labels]
         return labels, SetResult("", [clip.result for clip in dev])

@@ -15,18 +15,19 @@ from coqui_stt_training.training.pseudo_labels.labelling import Label
 FOLDER = "model_labels"
 FORMAT_VERSION = 1
 
-_HEADER = ("wav_filename", "offset", "duration", "transcript", "confidence", "clip")
+_HEADER = ("wav_filename", "offset", "duration", "transcript", "confidence", "clip", "start", "end")
 
 
 def write_labels(path: Path, labels: Iterable[Label], clips: Dataset) -> None:
     samples = {sample.id: sample for sample in clips.samples}
     rows: list[Iterable[object]] = [(*_HEADER, LABEL_SOURCE, "format_version")]
-    for clip, transcript, confidence in labels:
-        if sample := samples.get(clip):
+    for label in labels:
+        if label.clip in samples:
+            sample = label.audio_in(samples[label.clip])
             audio = sample.path
             audio = audio if protocol_of(audio) else readable_path(Path(audio).absolute())
-            row = audio, sample.offset, sample.duration, transcript, confidence, clip
-            rows.append((*row, MODEL_LABELLED, FORMAT_VERSION))
+            row = audio, sample.offset, sample.duration, label.transcript, label.confidence
+            rows.append((*row, label.clip, label.start, label.end, MODEL_LABELLED, FORMAT_VERSION))
     write_atomically(path, csv_bytes([*map(inert_cell, row)] for row in rows))
 
 
@@ -36,9 +37,14 @@ def read_labels(path: Path) -> list[Label]:
         rows = [dict(zip(table.header, map(str.strip, row), strict=True)) for row in table.rows]
         if any(int(row["format_version"]) > FORMAT_VERSION for row in rows):
             raise CheckpointError(f"{path} was written by a later release. Upgrade to read it.")
-        return [Label(row["clip"], row["transcript"], float(row["confidence"])) for row in rows]
+        return list(map(_label, rows))
     except (DataError, LookupError, ValueError) as error:
         raise CheckpointError(
             f"{path} holds this run's labels, and cannot be read. Put it back, or delete it to "
             "have the clips labelled again."
         ) from error
+
+
+def _label(row: dict[str, str]) -> Label:
+    times = (float(row[name]) if row[name] else None for name in ("start", "end"))
+    return Label(row["clip"], row["transcript"], float(row["confidence"]), *times)

@@ -24,16 +24,21 @@ from coqui_stt_training.data.sample import Dataset
 from coqui_stt_training.decoding.decoders import greedy_decoder
 from coqui_stt_training.inference.acoustic import AcousticModel
 from coqui_stt_training.training.pseudo_labels import store
-from coqui_stt_training.training.pseudo_labels.labelling import Label, choose_labels, label_clips
+from coqui_stt_training.training.pseudo_labels.labelling import (
+    Label,
+    as_whole_clips,
+    choose_labels,
+    label_clips,
+)
 from coqui_stt_training.training.replicas import Replicas
 
 _SECONDS_BETWEEN_SAVES = 120
 
 
-def teacher_transcripts(
+def taught_clips(
     config: SttConfig, prepared: Prepared, clips: Dataset, replicas: Replicas
-) -> dict[str, str]:
-    """By `Sample.id`, in the student's spelling. A stopped run keeps what it has labelled."""
+) -> tuple[Dataset, dict[str, str]]:
+    """Pieces of `clips`, and their texts by id. A stopped run keeps what it has labelled."""
     digest = hashlib.sha256(ascii(config.teacher).encode()).hexdigest()[:8]
     name = f"teacher-{digest}.{replicas.cluster.index}.csv"
     path, share = Path(config.save_checkpoint_dir, store.FOLDER, name), replicas.share_of(clips)
@@ -47,6 +52,7 @@ def teacher_transcripts(
             store.write_labels(path, own, share)
         gc.collect()  # The teacher's weights.
     labels = [Label(*label) for labels in replicas.gather(own) for label in labels]
+    labels, clips = as_whole_clips(labels, clips)
     spec, labelled = prepared.choice.spec, concatenated(prepared.train)
     if not (kept := choose_labels(labels, clips, labelled, spec, config.unlabeled_share)):
         raise DataError(
@@ -54,7 +60,7 @@ def teacher_transcripts(
             f"is in {path}. Choose a teacher that knows this language and script."
         )
     log.info(f"Training on {len(kept):,} of the teacher's {len(labels):,} labels, from {path}.")
-    return {label.clip: label.transcript for label in kept}
+    return clips, {label.clip: label.transcript for label in kept}
 
 
 def _run_teacher(
@@ -74,9 +80,11 @@ def _run_teacher(
         Loader(prepared.bad_samples.report) as loader,
         Progress("Running the teacher", len(clips), show=config.show_progressbar) as progress,
     ):
-        for label in label_clips(teacher, decoder, Calibration.or_prior(()), waiting, loader):
-            labels.append(label)
-            progress.update(len(labels))
+        prior = Calibration.or_prior(())
+        labelled = label_clips(teacher, decoder, prior, waiting, loader, in_pieces=True)
+        for done, pieces in enumerate(labelled, len(clips) - len(waiting) + 1):
+            labels += pieces
+            progress.update(done)
             if time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
                 store.write_labels(path, labels, clips)
                 saved_at = time.monotonic()
