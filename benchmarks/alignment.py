@@ -124,7 +124,8 @@ def memory(model, folder, lengths):
             "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
         )
         command = [sys.executable, "-m", "coqui_stt_training.transcribe", *model, "--force"]
-        command += ["--src", folder / "long.wav", "--output_format", "json", "--beam_width", "1"]
+        command += ["--src", folder / "long.wav", "--output_format", "json", "eaf"]
+        command += ["--beam_width", "1"]
         peak = int(subprocess.check_output([sys.executable, "-c", script, *command]))
         unit = 2**20 if os.uname().sysname == "Darwin" else 2**10
         print(f"Peak memory of transcribe on {minutes:g} min: {peak / unit:.0f} MiB")

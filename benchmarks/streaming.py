@@ -26,6 +26,7 @@ from coqui_stt_training.evaluation.results import SampleResult, SetResult
 from stt.acoustic.opening import open_acoustic_model
 
 RATE = 16000
+QUANTIZES = {"tflite": (False, True), "onnx": (False,), "sherpa": (False, True)}
 
 
 def checkpoint_outputs(folder, clips, **flags):
@@ -91,19 +92,14 @@ def in_sherpa(folder, clips, streams):
 
 
 def exports(flags, rows, clips):
-    config, spec, outputs = checkpoint_outputs(flags.models[0], clips)
+    chunks = {} if flags.chunk_ms is None else {"chunk_ms": flags.chunk_ms}
+    config, spec, outputs = checkpoint_outputs(flags.models[0], clips, **chunks)
     wanted, generator = greedy_decoder(spec.alphabet)(outputs), np.random.default_rng(0)
     print(f"| Export | MB | WER | Same words, of {len(clips)} | Times real time | Log difference |")
     print(f"| Checkpoint | | {wer(rows, wanted):.2f} |")
-    for kind, quantizes in (
-        ("tflite", 0),
-        ("tflite", 1),
-        ("onnx", 0),
-        ("sherpa", 0),
-        ("sherpa", 1),
-    ):
+    for kind, quantizes in ((kind, bits) for kind in flags.kinds for bits in QUANTIZES[kind]):
         with tempfile.TemporaryDirectory() as folder:
-            asked = {f"export_{kind}": True, "export_quantize": bool(quantizes)}
+            asked = {f"export_{kind}": True, "export_quantize": quantizes}
             path, gap = api.export(config.changed(export_dir=folder, **asked))[0], ""
             if kind == "sherpa":
                 texts, seconds = in_sherpa(folder, clips, bool(spec.chunks_of_a_stream))
@@ -148,6 +144,8 @@ def main():
     parser.add_argument("models", nargs="+")
     parser.add_argument("--csv", required=True)
     parser.add_argument("--word_times")
+    parser.add_argument("--kinds", nargs="+", choices=QUANTIZES, default=QUANTIZES)
+    parser.add_argument("--chunk_ms", type=int)
     flags = parser.parse_args()
     globals()[flags.measure](flags, *read_clips(flags.csv, None))
 

@@ -17,8 +17,9 @@ out=${OUTPUT_DIR:-$(mkdir -p "$root/demo-output" && mktemp -d "$root/demo-output
 
 stt() { python -m "coqui_stt_training.$1" --checkpoint_dir "$out" "${@:2}"; }
 
+# AN4's slow speech needs no warm-up of the masks.
 stt train --train_files "$data/train.csv" --dev_files "$data/dev.csv" \
-  --model_type conformer --model_size tiny --max_time 30m "$@"
+  --model_type conformer --model_size tiny --max_time 30m --mask_warmup_steps 0 "$@"
 stt build_scorer --text "$data/train.csv" --package "$out/an4.scorer"
 stt util.lm_optimize --test_files "$data/dev.csv" --n_trials 60 \
   --scorer_path "$out/an4.scorer" --tuned_scorer "$out/an4.scorer"

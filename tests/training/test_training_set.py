@@ -69,6 +69,16 @@ def test_no_cache_freezes_or_keeps_augmentation(flags, tmp_path, capsys, spec):
     assert all(same(plain, examples(training_set(flags))))
 
 
+def test_masks_grow_by_the_step_at_which_their_epoch_began(flags):
+    def hidden(**state):
+        data = training_set(flags, time_mask_share=0.5, mask_warmup_steps=100)
+        return [(one.features == 0).all(axis=1).sum() for one in examples(data, **state)]
+
+    assert 0 == sum(hidden(step=0)) < sum(hidden(step=30)) < sum(hidden(step=100))
+    assert hidden(step=100) == hidden(step=900)
+    assert hidden(step=31, position=1) == hidden(step=30)[3:]
+
+
 def test_a_costly_front_end_stays_cached_and_has_no_spectrogram(flags):
     encoder = Encoder(16000, 32, 20)
     specs = ["time_mask[domain=features]", "volume[p=0]"]

@@ -114,6 +114,9 @@ class AugmentFlags(Flags):
     )
     time_mask_share: float = flag(0.0, "SpecAugment: share of frames to mask.", least=0, most=0.9)
     band_mask_share: float = flag(0.0, "SpecAugment: share of bands to mask.", least=0, most=0.9)
+    mask_warmup_steps: int = flag(
+        0, "The masks, band_warp and band_gain grow from 0 over so many steps.", least=0
+    )
     consistency_weight: float = flag(
         0.0,
         "Train on two masked copies, and weigh their disagreement by this (CR-CTC).",

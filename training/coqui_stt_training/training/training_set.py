@@ -168,7 +168,9 @@ class TrainingSet:
             self._cache.clear()
         left = plan[state.position :]
         tempos = self.buckets.tempos(state.epoch) if self.buckets else None
-        make = partial(self._example, state.epoch, self._clock(plan, state), tempos)
+        warmup = self.config.mask_warmup_steps
+        strength = min(1.0, (state.step - state.position) / warmup) if warmup else 1.0
+        make = partial(self._example, state.epoch, self._clock(plan, state), tempos, strength)
         own = map(self._own_share, itertools.chain.from_iterable(left))
         batches = loader.load(self.dataset, own, make)
         return (list(itertools.islice(batches, len(step))) for step in left)
@@ -198,7 +200,13 @@ class TrainingSet:
         return clock
 
     def _example(
-        self, epoch: int, clock: Clock, tempos: Tempos | None, sample: Sample, index: int
+        self,
+        epoch: int,
+        clock: Clock,
+        tempos: Tempos | None,
+        strength: float,
+        sample: Sample,
+        index: int,
     ) -> Example:
         config, spec = self.config, self._spec
         generator = np.random.default_rng([config.random_seed, epoch, index, 1])
@@ -223,9 +231,10 @@ class TrainingSet:
 
         def view(second_view: Example | None) -> Example:
             front_end = self._front_end
-            masks = front_end.hop_ms, config.time_mask_share, config.band_mask_share
-            features = band_warped(plain.features, config.band_warp, generator)
-            features = band_gained(features, config.band_gain, generator)
+            shares = strength * config.time_mask_share, strength * config.band_mask_share
+            masks = front_end.hop_ms, *shares
+            features = band_warped(plain.features, strength * config.band_warp, generator)
+            features = band_gained(features, strength * config.band_gain, generator)
             if isinstance(front_end, CachedLayers):
                 features = masked_layers(features, *masks, front_end.layer_width, generator)
             else:

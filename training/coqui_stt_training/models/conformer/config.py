@@ -105,6 +105,8 @@ class ConformerSpec(ModelSpec):
             "consistency_weight": 0.2,
             "time_mask_share": 0.2,
             "band_mask_share": 0.2,
+            # Under full masks from the start, CTC may never find the alignment of quick speech.
+            "mask_warmup_steps": 3000,
             "memory_cache_mb": 1024,
             # Nothing normalises its input, so it must learn to ignore level and microphone.
             **({"band_gain": 0.5} if self.streaming else {}),
