@@ -35,6 +35,13 @@ for name in find_commands():
     assert "usage: coqui-stt data_set_tool [flags]" in done.stdout
 
 
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("bin/import_*.py")))
+def test_each_importer_of_the_checkout_is_a_command_too(name, capsys):
+    with pytest.raises(SystemExit) as end:
+        launch([name, "--help"])
+    assert (end.value.code, "--output_dir" in capsys.readouterr().out) == (0, True)
+
+
 def test_flags_reach_the_command(capsys):
     launch(["util.check_characters", "-csv", str(DEMO / "dev.csv"), "-alpha"])
     assert "z" in capsys.readouterr().out.splitlines()
