@@ -97,7 +97,7 @@ def exports(flags, rows, clips):
     wanted, generator = greedy_decoder(spec.alphabet)(outputs), np.random.default_rng(0)
     print(f"| Export | MB | WER | Same words, of {len(clips)} | Times real time | Log difference |")
     print(f"| Checkpoint | | {wer(rows, wanted):.2f} |")
-    for kind, quantizes in ((kind, bits) for kind in flags.kinds for bits in QUANTIZES[kind]):
+    for kind, quantizes in [(one, bits) for one in flags.kinds for bits in QUANTIZES[one]]:
         with tempfile.TemporaryDirectory() as folder:
             asked = {f"export_{kind}": True, "export_quantize": quantizes}
             path, gap = api.export(config.changed(export_dir=folder, **asked))[0], ""
