@@ -138,7 +138,7 @@ def test_attention():
 
 
 @pytest.mark.usefixtures("_each_vector_width")
-@pytest.mark.parametrize("chunks", [Chunks(1, 0), Chunks(4, 10), Chunks(16, 3)])
+@pytest.mark.parametrize("chunks", [Chunks(2, 0), Chunks(4, 10), Chunks(16, 3)])
 def test_chunked_attention(chunks):
     x, table = random((sum(UNEVEN), 3 * 2 * 19), (2, 21))
     assert_agree(lambda ops, x: ops.attention(x, 2, "t", 10, chunks), UNEVEN, x, {"t": table})
