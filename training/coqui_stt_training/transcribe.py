@@ -19,8 +19,8 @@ def _transcribe(config: TranscribeConfig) -> None:
     settings = api.begin(config, needs="src")
     is_coquis = output_formats(config) == ["tlog"] and not fills(config)
     if is_coquis:  # Coqui STT's format gets its segments.
-        coquis = {"vad_padding_ms": 0, **({} if config.is_set("vad_model") else {"vad": "webrtc"})}
-        config = config.changed(**coquis | config.given())
+        coquis = {"vad_padding_ms": 0, "vad": "webrtc"}
+        config = config.overriding({n: v for n, v in coquis.items() if not config.is_set(n)})
     jobs = plan_jobs(config)
     config = config.changed(vad=choose_detector(config))
     choice = choose_model(settings, "evaluate", list)

@@ -71,12 +71,12 @@ def label_clips(
                 continue
             frames = np.array(first_frames(output, labels))[np.array(spans) - [0, 1]]
             times = frames * spec.frame_seconds - spec.label_lag_seconds
-            yield [
-                _label(
-                    name, decoder.text(labels[spans[n][0][0] : spans[n][-1][1]]), words[n], *when
-                )
-                for n, *when in short_pieces(times, seconds[name])
-            ]
+            pieces = []
+            for run, start, end in short_pieces(times, seconds[name]):
+                first, stop = spans[run][0][0], spans[run][-1][1]
+                text = decoder.text(labels[first:stop])
+                pieces.append(_label(name, text, words[run], start, end))
+            yield pieces
 
 
 def _label(clip: str, text: str, chances: NDArray[np.float64], *times: float) -> Label:
