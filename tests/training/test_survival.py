@@ -46,6 +46,15 @@ def test_a_killed_run_ends_as_an_unbroken_one(model, tmp_path):
     assert trials.kill_and_resume(random.Random(0), during_save=model != "conformer")[1]
 
 
+@pytest.fixture
+def without_nohup():
+    """The suite may itself run under nohup, whose ignored SIGHUP the trainer respects."""
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    yield
+    signal.signal(signal.SIGHUP, before)
+
+
+@pytest.mark.usefixtures("without_nohup")
 def test_a_signal_finishes_the_step_and_the_run_goes_on_from_it(flags, tmp_path):
     unbroken = flags | {"checkpoint_dir": str(tmp_path / "unbroken")}
     train(unbroken)
