@@ -27,6 +27,14 @@ if TYPE_CHECKING:
 Acoustic: TypeAlias = "AcousticModel | ExportedModel"
 
 
+def own_scorer_of(choice: ModelChoice) -> str:
+    """Return the path of the scorer that came with a trained or exported model, or ""."""
+    if isinstance(choice.spec, ExportSpec):
+        return choice.spec.export.scorer_path
+    source = choice.checkpoint
+    return own_scorer(source.prefix.parent) if source and not source.is_published else ""
+
+
 class Recognizer:
     """A checkpoint, a hub model or an export, with its decoder, text rules and word confidences.
 
@@ -41,15 +49,10 @@ class Recognizer:
         """A beam search uses the model's own scorer unless `decoding` names or declines one."""
         self.choice, self.spec, self._devices = choice, choice.spec, devices
         self.rules = choice.text_rules
-        source, own, hub_folder = choice.checkpoint, "", ""
-        if isinstance(self.spec, ExportSpec):
-            own = self.spec.export.scorer_path
-        elif source and source.is_published:
-            hub_folder = str(source.prefix)
-        elif source:
-            own = own_scorer(source.prefix.parent)
+        source = choice.checkpoint
+        hub_folder = str(source.prefix) if source and source.is_published else ""
         if decoding.beam_width > 1 and not decoding.scorer_path:
-            decoding = replace(decoding, scorer_path=own)
+            decoding = replace(decoding, scorer_path=own_scorer_of(choice))
         alphabet, is_open = self.spec.alphabet, self.spec.is_open_by_default
         self.decoder = open_decoder(decoding, alphabet, is_open, hub_folder, self.rules)
 

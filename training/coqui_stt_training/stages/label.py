@@ -15,10 +15,9 @@ from coqui_stt_training.base.progress import Progress
 from coqui_stt_training.batching.batch_plan import subset
 from coqui_stt_training.batching.loader import Loader
 from coqui_stt_training.decoding.confidence import Calibration
-from coqui_stt_training.decoding.own_scorer import own_scorer
 from coqui_stt_training.decoding.settings import Decoding
 from coqui_stt_training.hub.base_model import identify
-from coqui_stt_training.inference.recognizer import Recognizer
+from coqui_stt_training.inference.recognizer import Recognizer, own_scorer_of
 from coqui_stt_training.manifests.sample import Dataset
 from coqui_stt_training.planning.model import ModelChoice
 from coqui_stt_training.planning.stages import LabelStage, StageResult
@@ -80,14 +79,9 @@ def _digest(teacher: str, model: ModelChoice, run: Run) -> str:
         weights = identify(teacher, "").sha256
     else:
         weights = file_digest(f"{model.checkpoint.prefix}.index")  # It has each tensor's checksum.
-    scorer = [file_digest(path)] if (path := _scorer_of(model)) else []
+    scorer = [file_digest(path)] if (path := own_scorer_of(model)) else []
     described = ascii((weights, model.spec, run.plan.config.frozen_precision, *scorer))
     return hashlib.sha256(described.encode()).hexdigest()[:16]
-
-
-def _scorer_of(model: ModelChoice) -> str:
-    source = model.checkpoint
-    return own_scorer(source.prefix.parent) if source and not source.is_published else ""
 
 
 def _label_rows(
@@ -97,7 +91,7 @@ def _label_rows(
     config, replicas, speech = run.plan.config, run.replicas, run.data.unlabeled
     assert speech is not None
     began = saved_at = run.clock.seconds()
-    teacher = Recognizer(model, Decoding(_BEAM if _scorer_of(model) else 1), config)
+    teacher = Recognizer(model, Decoding(_BEAM if own_scorer_of(model) else 1), config)
     calibration = teacher.calibration or Calibration.prior()
     progress = Progress("Labelling --unlabeled_files", len(rows), show=config.show_progressbar)
     with Loader(run.data.bad_samples.report) as loader, progress as bar:
