@@ -140,7 +140,7 @@ def write_stopped():
         patch.setattr(adaptation, "identify", lambda *a: replace(identify(*a), name="base"))
         patch.setattr(adaptation, "_HEAD_WIDTH", 8)
         patch.setattr(adaptation, "_HEAD_BLOCKS", 1)
-        patch.setattr(plan, "_HEAD_EPOCHS_BEFORE_LORA", 2)
+        patch.setattr(plan, "_head_epochs", lambda _: 2)
         for module in ("planning.plan", "stages.train"):
             patch.setattr(f"coqui_stt_training.{module}.run_origin", lambda _: origin)
         runs.stop_in_step(4, flags, pretrained_model="base", checkpoint_dir="lora")

@@ -111,7 +111,7 @@ def test_lora_starts_from_the_best_head_wherever_the_command_is_stopped(flags, m
             signal.raise_signal(signal.SIGTERM)
 
     monkeypatch.setattr(time, "monotonic", lambda: clock() + 600 * len(steps))
-    monkeypatch.setattr(plan, "_HEAD_EPOCHS_BEFORE_LORA", 2)
+    monkeypatch.setattr(plan, "_head_epochs", lambda _: 2)
     flags = without(flags, "epochs") | {"max_time": "100m", "stall_secs": 0, "checkpoint_secs": 0}
     # At this rate, the head gets worse after its first epoch.
     flags |= {

@@ -75,6 +75,13 @@ def test_the_plan_for_a_large_corpus_fits_the_disk(flags, hours, monkeypatch):
     assert 0.5e9 < (head.caching.most_seconds / 3600 + 2) * 180_000 * 2 * 16 * 2 < 1e9
 
 
+def test_with_more_speech_the_head_takes_fewer_epochs_and_more_steps(flags):
+    config = make_config(**flags, max_time="2h")
+    start = prepare(config, "train").plan.start
+    plans = (plan.plan_run(config, start, plan.Facts(60 * m, 60, 15)) for m in (5, 15, 60, 6000))
+    assert [one.stages[0].enough_epochs for one in plans] == [60, 60, 30, 10]
+
+
 def test_a_stalled_stage_lowers_its_rate_to_the_end():
     schedule = Schedule(make_config(max_time="10h", lr_schedule="cosine"), ends_when_stalled=True)
     state = RunState(step=900, seconds=3600, stalls=9, learning_rate=1, warmed_up_at=1)

@@ -68,7 +68,7 @@ def test_new_speech_gets_the_whole_time_again(adapting, steps):
 def test_the_curve_marks_the_stages_the_best_model_and_the_last_values(
     adapting, steps, monkeypatch
 ):
-    monkeypatch.setattr(plan, "_HEAD_EPOCHS_BEFORE_LORA", 1)
+    monkeypatch.setattr(plan, "_head_epochs", lambda _: 1)
     result = train(adapting, max_time="1h")
     folder = Path(adapting["checkpoint_dir"])
     texts = {

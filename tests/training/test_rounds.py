@@ -22,7 +22,7 @@ def test_a_second_round(flags, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(CachedLayers, "parts_of", lambda *a: encoded.extend(a[1]) or encode(*a))
     monkeypatch.setattr(adaptation, "_HEAD_WIDTH", 8)
     monkeypatch.setattr(adaptation, "_HEAD_BLOCKS", 1)
-    monkeypatch.setattr(plan, "_HEAD_EPOCHS_BEFORE_LORA", 1)
+    monkeypatch.setattr(plan, "_head_epochs", lambda _: 1)
     flags = without(flags, "n_hidden", "epochs") | {"max_time": "50m", "train_batch_size": 7}
     flags |= {"pretrained_model": str(tiny.W2V_BERT)}
     flags |= {"stall_secs": 0, "checkpoint_secs": 0, "trackers": [], "cached_copies": 2}

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from dataclasses import dataclass, fields, replace
 from datetime import timedelta
 from pathlib import Path
@@ -35,8 +36,8 @@ from coqui_stt_training.planning.stages import (
 )
 from coqui_stt_training.planning.start import run_origin
 
-# A head gains little after 60 epochs, and LoRA then makes better use of the time.
-_HEAD_EPOCHS_BEFORE_LORA = 60
+# A head gains little after 60 epochs of 15 minutes, and LoRA then makes better use of the time.
+_MOST_HEAD_EPOCHS, _SMALL_SET_SECONDS, _FEWEST_HEAD_EPOCHS = 60, 900, 10
 _CACHING_SHARES = {"head": 0.45, "lora": 0.15, "full": 0.15}
 # The plan caches no less than this, so that the audit refuses a disk that is nearly full.
 _LEAST_CACHED_SECONDS = 600
@@ -249,7 +250,7 @@ def _stages(config: SttConfig, start: ModelChoice, facts: Facts, has_grown: bool
                 replace(_train_stage(config, spec.retuned(**one), facts, largest), tuning=one)
                 for one in changes
             )
-            main = replace(main, enough_epochs=_HEAD_EPOCHS_BEFORE_LORA)
+            main = replace(main, enough_epochs=_head_epochs(facts.training_seconds))
             later = [replace(lora, summary=f"With any time left: {lora.summary}")]
     first = replace(main, id=start.record.get("stage", "")) if is_stopped else main
     if not config.teacher:
@@ -258,6 +259,12 @@ def _stages(config: SttConfig, start: ModelChoice, facts: Facts, has_grown: bool
     share = _LABELLING_SHARE if config.max_time and main.caching.time_share else 0.0
     summary = f"Label --unlabeled_files with {config.teacher}."
     return [LabelStage(summary=summary, teacher=config.teacher, share=share), first, *later]
+
+
+def _head_epochs(training_seconds: float) -> int:
+    """Four times the speech gets half the epochs, which is twice the steps."""
+    sets = max(1.0, training_seconds / _SMALL_SET_SECONDS)
+    return max(_FEWEST_HEAD_EPOCHS, round(_MOST_HEAD_EPOCHS / math.sqrt(sets)))
 
 
 def _train_stage(config: SttConfig, spec: ModelSpec, facts: Facts, cached: FrontEnd) -> TrainStage:
