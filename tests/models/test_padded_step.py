@@ -131,7 +131,10 @@ def test_a_trial_for_several_replicas_leaves_room_for_the_all_reduce(monkeypatch
     programs.update = lambda *_: tf.constant(1.0)
     monkeypatch.setattr(Replicas, "count", 2)
     with closing(PaddedStep([programs], [optimizer], Replicas(Cluster(), 1), list)) as step:
-        tf.config.experimental.reset_memory_stats("CPU:0")
+        try:
+            tf.config.experimental.reset_memory_stats("CPU:0")
+        except ValueError:
+            pytest.skip("needs memory statistics, which TensorFlow keeps only on some CPUs")
         step.trial(example_batch(model)[:1])
     memory = tf.config.experimental.get_memory_info("CPU:0")
     assert memory["peak"] - memory["current"] >= 2 * sum(np.array(one).nbytes for one in gradients)
