@@ -20,6 +20,7 @@ from coqui_stt_training.manifests.clip_audio import read_audio_file
 from coqui_stt_training.models import encoder
 from coqui_stt_training.models.cached_layers import CachedLayers
 from coqui_stt_training.planning import adaptation, plan
+from coqui_stt_training.training import encoder_cache
 from coqui_stt_training.training.probe import Probe
 from tests.exporting.helpers import acoustic_model
 from tests.pretrained import tiny
@@ -146,6 +147,14 @@ def test_speeds_are_cached_while_there_is_time(flags, monkeypatch, max_time, cop
         train(without(flags, "cached_copies"), max_time=max_time, stall_secs=0)
     assert require_checkpoint(flags["checkpoint_dir"], "last").training["cached_copies"] == copies
     assert len(clips) == 3 + 7 * copies
+
+
+@pytest.mark.parametrize(("changes", "count"), [({}, 7), ({"speed_perturbation": 0.0}, 0)])
+def test_only_the_copies_at_other_speeds_are_distorted(flags, monkeypatch, changes, count):
+    lengths = []
+    monkeypatch.setattr(encoder_cache, "distorted", lambda x, *_: lengths.append(len(x)) or x)
+    train(flags, max_steps=1, **changes)
+    assert len(lengths) == count
 
 
 def test_a_long_dev_row_never_runs_whole(flags, tmp_path, monkeypatch):

@@ -19,9 +19,9 @@ def overlay(audio: Floats, draw: Draw) -> Floats:
     noise = np.zeros_like(audio)
     for _ in range(draw.integer("layers")):
         noise += draw.recordings.random_stretch(len(audio), draw.rate, draw.generator)
-    peak = _peak(audio)
-    noise *= peak / _peak(noise) * 10 ** (-draw.value("snr") / 20) if noise.any() else 0
-    return _with_peak(audio + noise, peak) if audio.any() else audio
+    peak = peak_of(audio)
+    noise *= peak / peak_of(noise) * 10 ** (-draw.value("snr") / 20) if noise.any() else 0
+    return with_peak(audio + noise, peak) if audio.any() else audio
 
 
 def rir(audio: Floats, draw: Draw) -> Floats:
@@ -31,10 +31,10 @@ def rir(audio: Floats, draw: Draw) -> Floats:
     if not response.any():
         return audio
     direct = int(np.abs(response).argmax())
-    response = response[: direct + len(audio)] / _peak(response)
-    size = _quick_fft_size(len(audio) + len(response) - 1)
+    response = response[: direct + len(audio)] / peak_of(response)
+    size = quick_fft_size(len(audio) + len(response) - 1)
     wet = np.fft.irfft(np.fft.rfft(audio, size) * np.fft.rfft(response, size), size)
-    return _with_peak(wet[direct : direct + len(audio)].astype(np.float32), _peak(audio))
+    return with_peak(wet[direct : direct + len(audio)].astype(np.float32), peak_of(audio))
 
 
 def reverb(audio: Floats, draw: Draw) -> Floats:
@@ -50,7 +50,7 @@ def reverb(audio: Floats, draw: Draw) -> Floats:
             comb[delay:] += gain * comb[:-delay]
             delay, gain = 2 * delay, gain * gain
         total += comb
-    return _with_peak(total, _peak(audio))
+    return with_peak(total, peak_of(audio))
 
 
 def resample(audio: Floats, draw: Draw) -> Floats:
@@ -74,7 +74,7 @@ def codec(audio: Floats, draw: Draw) -> Floats:
 
 
 def volume(audio: Floats, draw: Draw) -> Floats:
-    return _with_peak(audio, 10 ** ((draw.value("dbfs") - _FULL_SCALE_DBFS) / 20))
+    return with_peak(audio, 10 ** ((draw.value("dbfs") - _FULL_SCALE_DBFS) / 20))
 
 
 def speed(audio: Floats, draw: Draw) -> Floats:
@@ -82,14 +82,14 @@ def speed(audio: Floats, draw: Draw) -> Floats:
     return at_rate(audio, len(audio), length)
 
 
-def _peak(audio: Floats) -> float:
+def peak_of(audio: Floats) -> float:
     return max(_SILENT_PEAK, float(audio.max()), -float(audio.min()))
 
 
-def _with_peak(audio: Floats, peak: float) -> Floats:
-    scaled: Floats = audio * np.float32(peak / _peak(audio))
+def with_peak(audio: Floats, peak: float) -> Floats:
+    scaled: Floats = audio * np.float32(peak / peak_of(audio))
     return scaled.clip(-1, 1, out=scaled)
 
 
-def _quick_fft_size(least: int) -> int:
+def quick_fft_size(least: int) -> int:
     return min(odd << (-(-least // odd) - 1).bit_length() for odd in (1, 3, 5, 9, 15))

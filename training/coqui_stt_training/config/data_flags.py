@@ -108,7 +108,11 @@ class AugmentFlags(Flags):
         repeats=True,
     )
     speed_perturbation: float = varying_flag(
-        0.0, "Play each clip at speed 1 - X, 1 or 1 + X, at random.", least=0, most=0.5
+        0.0,
+        "Play each clip at speed 1 - X, 1 or 1 + X, at random. "
+        "Under frozen layers, a clip at another speed is distorted too.",
+        least=0,
+        most=0.5,
     )
     time_warp: float = varying_flag(
         0.0,

@@ -15,7 +15,7 @@ from coqui_stt_training.planning.second_encoder import with_second_encoder
 # Characters need about this frame rate: at 80 ms, fast speech has more letters than frames.
 _LONGEST_FRAME_SECONDS, _UPSAMPLED_FRAME_SECONDS = 0.04, 0.027
 _HEAD_WIDTH, _HEAD_BLOCKS = 192, 4
-# Small sets gain from copies at other speeds. Larger ones have variety enough.
+# Small sets gain from distorted copies at other speeds. Larger ones have variety enough.
 _MOST_COPIES, MOST_CACHED_SECONDS = 5, 6 * 3600
 
 

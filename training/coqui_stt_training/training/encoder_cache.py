@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 
 import numpy as np
 
+from coqui_stt_training.augmentation.distortion import distorted
 from coqui_stt_training.augmentation.warping import speed_perturbed
 from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.features.cache import FeatureCache
@@ -49,8 +50,11 @@ class EncoderCache(FeatureSource):
         return 1 + sign * self._perturbation / ((copy + 1) // 2) if copy else 1.0
 
     def audio(self, sample: Sample, speed: float) -> tuple[Floats, int]:
+        """A copy at another speed is distorted too, in the same way whenever it is made."""
         rate = self.front_end.sample_rate
-        return speed_perturbed(load_audio(sample, rate), speed), rate
+        audio = speed_perturbed(load_audio(sample, rate), speed)
+        generator = np.random.default_rng([draw_of(sample), round(1000 * speed)])
+        return audio if speed == 1 else distorted(audio, rate, generator), rate
 
     def stored_features(self, sample: Sample, speed: float = 1.0) -> Floats:
         return self.front_end.joined(self._parts(sample, speed, self.front_end.parts))
@@ -68,7 +72,8 @@ class EncoderCache(FeatureSource):
         return {name: parts[name].astype(np.float16) for name in names}
 
     def _keys(self, sample: Sample, speed: float, names: Sequence[str]) -> dict[str, bytes]:
-        described = (f"{name} {self.front_end.digests[name]}" for name in names)
+        sound = "" if speed == 1 else " distorted"
+        described = (f"{name} {self.front_end.digests[name]}{sound}" for name in names)
         keys = self._on_disk.keys(sample, speed, described)
         return dict(zip(names, keys, strict=True)) if keys else {}
 
