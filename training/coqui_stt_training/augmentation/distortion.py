@@ -22,15 +22,14 @@ def distorted(audio: Floats, rate: int, generator: np.random.Generator) -> Float
     """
     if not audio.any():
         return audio
-    time = np.arange(rate // 2) / rate
-    size = quick_fft_size(len(audio) + len(time))
+    echo_samples = rate // 2
+    size = quick_fft_size(len(audio) + echo_samples)
     mels = np.log1p(np.fft.rfftfreq(size, 1 / rate) / 700)
     mels /= mels[-1]
 
     spectrum = np.fft.rfft(audio, size)
     if generator.random() < _SHARE_IN_A_ROOM:
-        fading = _gain(-60 * time / generator.uniform(*_ECHO_SECONDS))
-        response = generator.standard_normal(len(time)) * fading
+        response = room_response(echo_samples, rate, generator.uniform(*_ECHO_SECONDS), generator)
         response *= _gain(-generator.uniform(*_ECHO_DB)) / np.linalg.norm(response)
         response[0] = 1
         spectrum *= np.fft.rfft(response, size)
@@ -45,6 +44,13 @@ def distorted(audio: Floats, rate: int, generator: np.random.Generator) -> Float
     noise = np.fft.irfft(np.fft.rfft(generator.standard_normal(size)) * _gain(colour), size)
     noise *= speech.std() / noise.std() * _gain(-generator.uniform(*_SIGNAL_TO_NOISE_DB))
     return with_peak((speech + noise[: len(audio)]).astype(np.float32), peak_of(audio))
+
+
+def room_response(
+    samples: int, rate: int, seconds: float, generator: np.random.Generator
+) -> NDArray[np.float64]:
+    """Return the echo of a click in a synthetic room: noise that falls by 60 dB in `seconds`."""
+    return generator.standard_normal(samples) * _gain(-60 * np.arange(samples) / rate / seconds)
 
 
 def _gain(decibels: ArrayLike) -> NDArray[np.float64]:

@@ -53,8 +53,10 @@ class EncoderCache(FeatureSource):
         """A copy at another speed is distorted too, in the same way whenever it is made."""
         rate = self.front_end.sample_rate
         audio = speed_perturbed(load_audio(sample, rate), speed)
-        generator = np.random.default_rng([draw_of(sample), round(1000 * speed)])
-        return audio if speed == 1 else distorted(audio, rate, generator), rate
+        if speed != 1:
+            generator = np.random.default_rng([draw_of(sample), round(1000 * speed)])
+            audio = distorted(audio, rate, generator)
+        return audio, rate
 
     def stored_features(self, sample: Sample, speed: float = 1.0) -> Floats:
         return self.front_end.joined(self._parts(sample, speed, self.front_end.parts))

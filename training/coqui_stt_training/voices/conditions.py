@@ -7,6 +7,7 @@ pauses, and its own room. An encoder that normalises each clip is moved even by 
 import numpy as np
 from numpy.typing import NDArray
 
+from coqui_stt_training.augmentation.distortion import room_response
 from coqui_stt_training.features.front_ends import Floats
 from coqui_stt_training.models.cached_layers import CachedLayers
 from coqui_stt_training.voices.steps import Steps
@@ -44,8 +45,8 @@ def _in_another_room(
         )
 
     if generator.random() < _ECHOING_SHARE:
-        decay = 1e-3 ** (np.arange(len(sound)) / rate / generator.uniform(*_ECHO_SECONDS))
-        response = np.fft.rfft(generator.normal(size=len(sound)) * decay, size)
+        room = room_response(len(sound), rate, generator.uniform(*_ECHO_SECONDS), generator)
+        response = np.fft.rfft(room, size)
         add(np.fft.irfft(np.fft.rfft(sound, size) * response)[: len(sound)], _ECHO_DB)
     if generator.random() < _NOISY_SHARE:
         colour = (np.fft.rfftfreq(size, 1 / rate) + 50) ** -generator.random()  # White to brown.
