@@ -1,6 +1,7 @@
 """Each export beside its checkpoint, on speech that the export's own check never runs on."""
 
 import json
+import tracemalloc
 
 import numpy as np
 import onnx
@@ -16,6 +17,7 @@ from coqui_stt_training.exporting.plan import plan_export
 from stt.acoustic.coqui.rebuilt import RebuiltNetwork
 from stt.acoustic.opening import open_acoustic_model
 from stt.tflite.reader import read_operations
+from stt.tflite.writer import Writer
 from tests import runs
 from tests.exporting import helpers
 from tests.exporting.helpers import checkpoint_outputs, export, speech
@@ -213,6 +215,21 @@ def test_onnx_past_2_gb_has_its_weights_in_a_second_file(models, tmp_path, monke
     assert not graph.with_suffix(".tflite").exists()
     export(**flags, remove_export=True)
     assert not data.exists()
+
+
+def test_packing_8_bit_weights_with_a_scale_for_each_row_makes_only_two_copies():
+    writer, size = Writer(), 512
+    rows = writer.input("x", [1, size])
+    for _ in range(16):
+        weights = writer.constant(np.ones((size, size), np.int8), np.ones(size))
+        rows = writer.product(rows, weights, writer.constant(np.zeros(size)))
+    tracemalloc.start()
+    try:
+        content = writer.finish({"y": rows})
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 2.5 * len(content)
 
 
 def test_saved_models(models, tmp_path):

@@ -18,6 +18,7 @@ PACKAGE = "ai-edge-litert"
 
 _SCHEMA_VERSION = 3
 _LAST_ONE_BYTE_CODE = 127
+_MOST_BYTES_OF_A_TENSORS_RECORDS = 512
 _OPTIONS = {
     "ADD": "Add",
     "BATCH_MATMUL": "BatchMatMul",
@@ -155,8 +156,13 @@ class Writer:
                 tensor.shapeSignature = np.where(first == second, first, -1).astype(np.int32)
 
     def _pack(self) -> bytes:
+        # A builder that starts too small doubles, which takes gigabytes for a large model.
         size = sum(len(buffer.data) for buffer in self._model.buffers[1:])
-        builder = require("flatbuffers", PACKAGE).Builder(size + 512 * len(self._graph.tensors))
+        for tensor in self._graph.tensors:
+            size += _MOST_BYTES_OF_A_TENSORS_RECORDS
+            if rounded := tensor.quantization:
+                size += rounded.scale.nbytes + rounded.zeroPoint.nbytes
+        builder = require("flatbuffers", PACKAGE).Builder(size)
         builder.Finish(self._model.Pack(builder), file_identifier=b"TFL3")
         return bytes(memoryview(builder.Bytes)[builder.Head() :])
 
