@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -52,3 +53,12 @@ def run_module(name, *args, env=None, cwd=None):
 def write_wav(path, samples, rate=16000):
     soundfile.write(path, np.asarray(samples), rate, subtype="PCM_16")
     return path
+
+
+def with_peak_memory(function):
+    """Return the function's result, and the most bytes that Python and NumPy held for it."""
+    tracemalloc.start()
+    try:
+        return function(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

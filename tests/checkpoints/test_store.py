@@ -1,7 +1,6 @@
 import itertools
 import os
 import signal
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -15,6 +14,7 @@ from coqui_stt_training.checkpoints.pointers import LAST
 from coqui_stt_training.checkpoints.store import CheckpointStore
 from coqui_stt_training.models.deepspeech.config import DeepSpeechSpec
 from coqui_stt_training.text.alphabet import Alphabet
+from tests.support import with_peak_memory
 
 SPEC = DeepSpeechSpec(Alphabet(("#", "é")), 8000, 32, 20, 4, True, 20.0)
 
@@ -96,12 +96,9 @@ def test_saving_holds_one_tensor_at_a_time(tmp_path):
     weights = {f"w{n}": np.full(100_000, n, "f") for n in range(20)}
     store = CheckpointStore(tmp_path, SPEC)
     bundle = Bundle(store.save_last(1, weights, {}, 2))
-    tracemalloc.start()
-    try:
-        copy = store.save_last(2, {name: Unread(bundle, name) for name in weights}, {}, 2)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    copy, peak = with_peak_memory(
+        lambda: store.save_last(2, {name: Unread(bundle, name) for name in weights}, {}, 2)
+    )
     assert peak < 8 * weights["w0"].nbytes
     stored = tf.train.load_checkpoint(str(copy))
     assert all((stored.get_tensor(name) == weights[name]).all() for name in weights)

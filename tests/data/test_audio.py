@@ -1,7 +1,6 @@
 import shutil
 import struct
 import subprocess
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import av
@@ -16,7 +15,7 @@ from coqui_stt_training.audio.formats.recording import AudioError
 from coqui_stt_training.manifests.clip_audio import load_audio, read_audio_file, read_length
 from coqui_stt_training.manifests.manifest import read_manifest
 from coqui_stt_training.manifests.sample import Sample
-from tests.support import needs_posix
+from tests.support import needs_posix, with_peak_memory
 
 RATE = 16_000
 SECONDS = 4
@@ -236,11 +235,10 @@ def test_long_recording_is_refused_unread_but_its_segments_load(tmp_path):
     with (tmp_path / "long.wav").open("wb") as file:
         file.write(wav(b"", size=size))
         file.truncate(44 + size)
-    tracemalloc.start()
-    fault = fault_of(tmp_path / "long.wav")
-    segment = load_audio(Sample(str(tmp_path / "long.wav"), "", offset=7000.0, duration=1.0), None)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    sample = Sample(str(tmp_path / "long.wav"), "", offset=7000.0, duration=1.0)
+    (fault, segment), peak = with_peak_memory(
+        lambda: (fault_of(tmp_path / "long.wav"), load_audio(sample, None))
+    )
     assert (fault, len(segment)) == ("oversized", RATE)
     assert peak < 1e6
 

@@ -1,7 +1,6 @@
 """Each export beside its checkpoint, on speech that the export's own check never runs on."""
 
 import json
-import tracemalloc
 
 import numpy as np
 import onnx
@@ -21,7 +20,7 @@ from stt.tflite.writer import Writer
 from tests import runs
 from tests.exporting import helpers
 from tests.exporting.helpers import checkpoint_outputs, export, speech
-from tests.support import FIXTURES, ROOT, needs_peer, needs_shared
+from tests.support import FIXTURES, ROOT, needs_peer, needs_shared, with_peak_memory
 
 
 @pytest.mark.parametrize("name", ["CONFORMER", "BASE", "LARGE", "DEEPSPEECH", "NORMED_BYTES"])
@@ -223,12 +222,7 @@ def test_packing_8_bit_weights_with_a_scale_for_each_row_makes_only_two_copies()
     for _ in range(16):
         weights = writer.constant(np.ones((size, size), np.int8), np.ones(size))
         rows = writer.product(rows, weights, writer.constant(np.zeros(size)))
-    tracemalloc.start()
-    try:
-        content = writer.finish({"y": rows})
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
+    content, peak = with_peak_memory(lambda: writer.finish({"y": rows}))
     assert peak < 2.5 * len(content)
 
 

@@ -1,5 +1,4 @@
 import itertools
-import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +15,7 @@ from coqui_stt_training.alignment.transcript import Script, Speller
 from coqui_stt_training.decoding.viterbi import Target, viterbi
 from coqui_stt_training.text.alphabet import Alphabet
 from tests.inference.oracle import LETTERS, frames_of, spoken
+from tests.support import with_peak_memory
 
 
 def aligned(lines, frames, alphabet=LETTERS):
@@ -138,10 +138,9 @@ def test_memory_is_far_below_frames_times_labels(monkeypatch):
     monkeypatch.setattr(forced_alignment, "USUAL_CELLS", 200_000)
     labels = LETTERS.encode(text := " ".join(random_words(1000)))
     frames = frames_of(spoken(text))
-    tracemalloc.start()
-    ctc_path = forced_alignment.force_align(frames, Target.exactly(labels))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    ctc_path, peak = with_peak_memory(
+        lambda: forced_alignment.force_align(frames, Target.exactly(labels))
+    )
     assert ctc_path.starts.tolist() == list(range(0, 2 * len(labels), 2))
     assert peak < len(frames) * len(labels) / 10
 

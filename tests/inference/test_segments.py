@@ -1,5 +1,4 @@
 import itertools
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -13,7 +12,7 @@ from coqui_stt_training.base.errors import DataError
 from coqui_stt_training.config.flags import build_config
 from coqui_stt_training.config.recording_flags import RecordingFlags
 from coqui_stt_training.manifests.clip_audio import read_audio_file
-from tests.support import DEMO, write_wav
+from tests.support import DEMO, with_peak_memory, write_wav
 
 CLIP = DEMO / "clips" / "dev-000.opus"
 
@@ -72,10 +71,7 @@ def test_speech_is_found_at_any_rate(rate):
 
 def test_memory_does_not_grow_with_the_recording():
     block = np.concatenate([read_audio_file(CLIP, 16000), np.zeros(32000, np.float32)])
-    tracemalloc.start()
-    count = sum(1 for _ in split(itertools.repeat(block, 60)))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    count, peak = with_peak_memory(lambda: sum(1 for _ in split(itertools.repeat(block, 60))))
     assert count >= 60
     assert peak < 12 * block.nbytes
 
