@@ -12,6 +12,7 @@ from coqui_stt_training.cli import train as train_command
 from coqui_stt_training.models.cached_layers import CachedLayers
 from coqui_stt_training.planning import adaptation, plan
 from coqui_stt_training.stages import verdict
+from coqui_stt_training.training.schedule import Schedule
 from tests.formats.make_files import CLIP, WORDS
 from tests.pretrained import tiny
 from tests.runs import after_each_step, as_arguments, train, without, write_manifest
@@ -96,6 +97,18 @@ def test_more_time_is_advised_only_while_errors_are_left_to_lose(cers, is_improv
     rows = [{"role": "dev", "cer": cer} for cer in cers]
     monkeypatch.setattr(verdict, "history_of", lambda *_: rows)
     assert verdict._is_improving(Path(), {}) is is_improving
+
+
+def test_a_run_that_ended_on_a_stall_is_not_called_improving(adapting, steps, monkeypatch):
+    # A long first stage fills two thirds of the history, so the last third always looks better.
+    rows = [{"role": "dev", "cer": cer} for cer in (0.5, 0.4, 0.4, 0.4, 0.3, 0.3)]
+    monkeypatch.setattr(verdict, "history_of", lambda *_: rows)
+    monkeypatch.setattr(
+        Schedule, "end_if_stalled", lambda _, state, best: setattr(state, "stalled_at", 1)
+    )
+    train(adapting, max_time="1h", adaptation="head")
+    lines = read_verdict(Path(adapting["checkpoint_dir"])).lines
+    assert "It was no longer improving when training ended." in lines
 
 
 def test_the_verdict_gives_the_dev_errors_and_a_command_that_runs(tmp_path, capsys):

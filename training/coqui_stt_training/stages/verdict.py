@@ -6,7 +6,7 @@ from typing import Any
 from coqui_stt_training.base.command import command_line
 from coqui_stt_training.base.log import counted
 from coqui_stt_training.checkpoints.keeping import training_record
-from coqui_stt_training.checkpoints.pointers import BEST
+from coqui_stt_training.checkpoints.pointers import BEST, LAST
 from coqui_stt_training.checkpoints.verdict import Verdict, read_verdict
 from coqui_stt_training.decoding.own_scorer import ScorerRecord, read_scorer_record
 from coqui_stt_training.hub.base_model import base_licence, base_title, identify
@@ -96,6 +96,9 @@ def _accuracy(run: Run, score: dict[str, float], scorer: ScorerRecord | None) ->
 
 def _is_improving(folder: Path, best: dict[str, Any]) -> bool:
     """Compare the best dev CER of the last third of the validations with the best before."""
+    # The head's many quick validations can outnumber those of a LoRA stage that has stalled.
+    if any(training_record(folder / name).get("stalled_at") for name in LAST.names(folder)[-1:]):
+        return False
     rows = history_of(folder, best.get("lineage", ""))
     points = [row for row in rows if row.get("role") == "dev" and row.get("cer") is not None]
     if len(points) < 3:
