@@ -95,8 +95,11 @@ def _accuracy(run: Run, score: dict[str, float], scorer: ScorerRecord | None) ->
 
 
 def _is_improving(folder: Path, best: dict[str, Any]) -> bool:
-    """Compare the best dev CER of the last third of the validations with the best before."""
-    # The head's many quick validations can outnumber those of a LoRA stage that has stalled.
+    """Tell whether the last third of the validations lowered the best dev CER.
+
+    A run that ended on a stall is never improving. The comparison alone can miss that, since most
+    validations may belong to an earlier stage.
+    """
     if any(training_record(folder / name).get("stalled_at") for name in LAST.names(folder)[-1:]):
         return False
     rows = history_of(folder, best.get("lineage", ""))
